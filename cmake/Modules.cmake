@@ -1,0 +1,21 @@
+# One static library for each folder of src/. USES are the modules that its headers expose, and
+# PRIVATE_USES what only its sources need; the link graph keeps the layers apart.
+function(hpclaunch_module name)
+  cmake_parse_arguments(ARG "" "" "USES;PRIVATE_USES" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(hpclaunch_${name} STATIC ${sources})
+  add_library(hpclaunch::${name} ALIAS hpclaunch_${name})
+  target_include_directories(hpclaunch_${name} PUBLIC ${PROJECT_SOURCE_DIR}/include)
+  target_link_libraries(hpclaunch_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE_USES})
+endfunction()
+
+# A program that the main binary starts on demand, kept out of the user's PATH.
+function(hpclaunch_helper name)
+  cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
+  add_executable(${name} ${ARG_SOURCES})
+  target_link_libraries(${name} PRIVATE ${ARG_USES})
+  set_target_properties(${name} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${HPCLAUNCH_HELPER_DIR}
+    INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS ${name} DESTINATION ${HPCLAUNCH_HELPER_DIR})
+endfunction()

@@ -1,0 +1,28 @@
+# Warnings, sanitizers and build-time helpers.
+option(HPCLAUNCH_WERROR "Treat warnings as errors" OFF)
+option(HPCLAUNCH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+
+# Designated initializers leave members at their defaults on purpose.
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 reports these inside std::string and std::variant when it optimizes.
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+endif()
+if(HPCLAUNCH_WERROR)
+  add_compile_options(-Werror)
+endif()
+if(HPCLAUNCH_SANITIZE)
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # Relative paths let two checkouts share one cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
+endif()
+
+# The build tree has the layout of an installed copy, so that helpers are found the same way in both.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(HPCLAUNCH_HELPER_DIR libexec/hpclaunch)

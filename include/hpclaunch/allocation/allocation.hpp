@@ -1,0 +1,48 @@
+// What the scheduler and the launcher say about this job and this task.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/base/environment.hpp"
+#include "hpclaunch/base/notice.hpp"
+
+namespace hpclaunch::allocation {
+
+// The flags that bear on the allocation. They win over what is discovered.
+struct Request {
+  bool standalone = false;
+  std::optional<int> min_nodes;  // --nnodes N gives both
+  std::optional<int> max_nodes;
+  std::optional<int> node_rank;
+  bool has_endpoint = false;  // the user named the head
+  std::optional<std::string> hostfile;
+};
+
+struct Allocation {
+  std::string scheduler;  // "slurm", "pbs", ...; empty for none
+  std::string launcher;   // "srun", "hydra", ...; empty where the user started each agent
+  std::string job_id;     // the scheduler's, as its user would type it
+  // The same on all agents of this launch, and unlike that of any other that runs at the same time.
+  std::string identity;
+
+  // This agent is the whole job.
+  bool alone = true;
+  std::vector<std::string> nodes;  // in order; empty where they are not listed
+  std::optional<int> node_count;   // of nodes that have an agent
+  std::optional<int> node_index;   // where unknown, agents are grouped by host name and ordered by task
+  std::optional<int> task_count;
+  std::optional<int> task_rank;
+  std::optional<int> tasks_on_node;
+  std::optional<int> local_task_rank;
+
+  std::optional<std::int64_t> end_time;  // seconds since the epoch
+  std::vector<Notice> notices;
+};
+
+// Throws UsageError.
+Allocation discover(const Environment& environment, const Request& request, const std::string& host_name);
+
+}  // namespace hpclaunch::allocation

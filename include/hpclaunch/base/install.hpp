@@ -1,0 +1,18 @@
+// Facts about this copy of hpclaunch.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace hpclaunch {
+
+std::string_view version();
+
+// The folder above the running binary's, wherever the copy has been moved to.
+std::string install_prefix();
+
+// The path of a helper program, if this copy was built with it.
+std::optional<std::string> find_helper(std::string_view name);
+
+}  // namespace hpclaunch

@@ -1,0 +1,73 @@
+// The three fixed-size messages by which both ends prove the job's key before any JSON is parsed.
+// The coordinator speaks first, so an agent never sends anything to another program's port.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace hpclaunch::protocol {
+
+inline constexpr std::uint8_t version = 1;
+inline constexpr std::size_t greeting_size = 42;
+inline constexpr std::size_t answer_size = 48;
+inline constexpr std::size_t admission_size = 33;
+
+using Key = std::array<unsigned char, 32>;
+using Nonce = std::array<unsigned char, 16>;
+
+Key derive_key(std::string_view secret);
+// 64 hexadecimal digits.
+std::string random_secret();
+Nonce random_nonce();
+
+// The keys of one connection, as one end of it sees them.
+struct SessionKeys {
+  Key send{};
+  Key receive{};
+};
+
+class ServerHandshake {
+ public:
+  // An empty identity greets the agents of any job. No key is --auth none.
+  ServerHandshake(std::string_view identity, const std::optional<Key>& key,
+                  const Nonce& nonce = random_nonce());
+
+  [[nodiscard]] const std::string& greeting() const { return greeting_; }
+
+  struct Outcome {
+    std::string admission;  // to be sent in either case
+    std::optional<SessionKeys> keys;
+  };
+  [[nodiscard]] Outcome judge(std::string_view answer) const;
+
+ private:
+  Key key_;
+  std::string greeting_;
+};
+
+class ClientHandshake {
+ public:
+  enum class Greeting : std::uint8_t { ours, not_hpclaunch, other_job, other_version, wants_key, has_no_key };
+
+  ClientHandshake(std::string_view identity, const std::optional<Key>& key,
+                  const Nonce& nonce = random_nonce());
+
+  Greeting read_greeting(std::string_view greeting);
+  // To be sent after a greeting that is ours.
+  [[nodiscard]] const std::string& answer() const { return answer_; }
+  // Nothing if the two ends have different keys.
+  [[nodiscard]] std::optional<SessionKeys> read_admission(std::string_view admission) const;
+
+ private:
+  std::string identity_;
+  std::optional<Key> key_;
+  Nonce nonce_;
+  std::string greeting_;
+  std::string answer_;
+};
+
+}  // namespace hpclaunch::protocol

@@ -1,0 +1,14 @@
+// The entry points that main calls. Each returns the exit status, or throws Error.
+#pragma once
+
+#include "hpclaunch/base/environment.hpp"
+#include "hpclaunch/runtime/settings.hpp"
+
+namespace hpclaunch::runtime {
+
+// Must be called while the process has one thread.
+int run_agent(const Settings& settings, const Environment& environment);
+
+int run_daemon(const DaemonSettings& settings, const Environment& environment);
+
+}  // namespace hpclaunch::runtime

@@ -1,0 +1,73 @@
+#include <gtest/gtest.h>
+
+#include <csignal>
+#include <filesystem>
+
+#include "hpclaunch/base/fd.hpp"
+#include "hpclaunch/base/log.hpp"
+#include "hpclaunch/base/signals.hpp"
+#include "hpclaunch/base/text.hpp"
+#include "hpclaunch/base/time.hpp"
+
+namespace hpclaunch {
+namespace {
+using namespace std::chrono_literals;
+
+TEST(Text, PrintableKeepsTextAndEscapesWhatATerminalWouldObey) {
+  EXPECT_EQ(printable("naïve 訓練 🚀\n\tx"), "naïve 訓練 🚀\n\tx");
+  EXPECT_EQ(printable("\x1b[2J\r"), "\\x1b[2J\\x0d");
+  EXPECT_EQ(printable("\xc2\x9b"), "\\xc2\\x9b");
+  EXPECT_EQ(printable("\xc0\xaf\xed\xa0\x80\xe2\x82"), "\\xc0\\xaf\\xed\\xa0\\x80\\xe2\\x82");
+}
+
+TEST(Text, QuoteStaysOnOneShortLine) {
+  EXPECT_EQ(quote("a\nb"), "'a\\nb'");
+  EXPECT_EQ(quote(std::string(1000, 'x')), "'" + std::string(300, 'x') + "...'");
+}
+
+TEST(Text, NumbersMustBeWholeAndFit) {
+  EXPECT_EQ(parse_number("-12"), -12);
+  for (const char* bad : {"", " 1", "1x", "1.0", "2147483648"})
+    EXPECT_EQ(parse_number(bad), std::nullopt) << bad;
+}
+
+TEST(Time, SecondsAreBounded) {
+  EXPECT_EQ(parse_seconds("0.25"), 250ms);
+  for (const char* bad : {"", "-1", "nan", "inf", "1e30", "3s"})
+    EXPECT_EQ(parse_seconds(bad), std::nullopt) << bad;
+}
+
+TEST(Time, DescribePicksAUnit) {
+  EXPECT_EQ(describe(250ms), "250 ms");
+  EXPECT_EQ(describe(30s), "30 s");
+  EXPECT_EQ(describe(3h + 12min), "3.2 h");
+}
+
+TEST(Signals, NamesGoBothWays) {
+  EXPECT_EQ(signal_name(SIGUSR1), "SIGUSR1");
+  EXPECT_EQ(parse_signal("term"), SIGTERM);
+  EXPECT_EQ(parse_signal("SIGNOPE"), std::nullopt);
+}
+
+TEST(Files, ReplaceLeavesOnlyTheNewContent) {
+  std::string folder = testing::TempDir() + "hpclaunch-XXXXXX";
+  ASSERT_NE(::mkdtemp(folder.data()), nullptr);
+  ASSERT_TRUE(replace_file(folder + "/file", "the old content"));
+  ASSERT_TRUE(replace_file(folder + "/file", "new"));
+  EXPECT_EQ(read_file(folder + "/file", 100), "new");
+  EXPECT_EQ(read_file(folder + "/file", 2), "ne");
+  EXPECT_FALSE(replace_file(folder + "/missing/file", "new"));
+  EXPECT_EQ(std::filesystem::remove_all(folder), 2U);
+}
+
+TEST(Log, FiltersByLevelAndEscapes) {
+  std::string seen;
+  log::redirect([&](std::string_view line) { seen += line; });
+  log::write(Level::info, "hidden");
+  log::print(Level::warning, "{} {{}}", "\x1b");
+  log::redirect({});
+  EXPECT_EQ(seen, "hpclaunch: warning: \\x1b {}\n");
+}
+
+}  // namespace
+}  // namespace hpclaunch
