@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -40,6 +41,8 @@ struct Allocation {
 
   std::optional<std::int64_t> end_time;  // seconds since the epoch
   std::vector<Notice> notices;
+  // The variable, file or flag that each field came from, by the field's name: {"nodes", "PBS_NODEFILE"}.
+  std::map<std::string, std::string> sources;
 };
 
 // Throws UsageError.

@@ -28,6 +28,9 @@ struct Options {
   Method method = Method::automatic;
   std::optional<std::string> directory;  // for Method::file
   std::optional<net::Endpoint> endpoint;
+  // The endpoint's port is the workers' MASTER_PORT (torchrun's static mode), so the agents meet on that
+  // host, but on ports that they derive from the endpoint.
+  bool derive_port = false;
   std::optional<bool> is_host;  // else decided by rank, or with no rank by who can listen on the endpoint
   std::optional<std::string> interface;
   std::string host_suffix;
