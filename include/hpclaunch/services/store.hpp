@@ -1,7 +1,7 @@
 // PyTorch's TCPStore, served on a thread of its own. One object lasts for one attempt.
 #pragma once
 
-#include <functional>
+#include <cstddef>
 #include <memory>
 #include <string>
 #include <vector>
@@ -13,6 +13,8 @@ namespace hpclaunch::services {
 struct StoreOptions {
   // --store-allow: addresses, subnets or "any", admitted beside the job's own nodes.
   std::vector<std::string> also_allowed;
+  // --store-memory: for keys, values, waits and connections' buffers together.
+  std::size_t memory_limit = std::size_t{2} << 30;
 };
 
 class Store {
@@ -24,6 +26,7 @@ class Store {
   // Closes the listener and every connection.
   ~Store();
 
+  // Whether any client has made a well-formed request.
   [[nodiscard]] bool has_had_client() const;
 
  private:

@@ -1,0 +1,1 @@
+hpclaunch_module(services USES hpclaunch::base PRIVATE_USES Threads::Threads)
