@@ -1,0 +1,111 @@
+"""Fixtures, markers, and the rule that CI skips nothing. docs/testing.md describes them."""
+
+import contextlib
+import functools
+import importlib.util
+import os
+
+import pytest
+
+from support import Cluster, Sandbox, conda_prefix, processes, slurm
+from support.cluster import why_unavailable
+
+cluster_problem = functools.cache(why_unavailable)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--extras", action="store_true", help="also run the tests marked extra")
+
+
+def pytest_configure():
+    # Before any cluster starts: Slurm's step daemons detach themselves.
+    processes.adopt_orphans()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if {"cluster", "network", "own_cluster"} & set(item.fixturenames):
+            item.add_marker("cluster")
+    if not config.getoption("extras"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("extra")])
+        items[:] = [item for item in items if not item.get_closest_marker("extra")]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("root") and os.geteuid() != 0:
+        pytest.skip("needs root")
+    if item.get_closest_marker("cluster") and cluster_problem():
+        pytest.skip(cluster_problem())
+    if item.get_closest_marker("torch") and not importlib.util.find_spec("torch"):
+        pytest.skip("needs PyTorch; tests/run.sh installs it")
+    for marker in item.iter_markers("conda"):
+        if not conda_prefix(marker.args[0]).exists():
+            pytest.skip(f"needs the {marker.args[0]} environment; tests/run.sh installs it with micromamba")
+
+
+def forbid_skip(report):
+    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"with CI=true a skip is a failure. {report.longrepr[2]}"
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_make_collect_report():
+    forbid_skip((yield).get_result())
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = (yield).get_result()
+    if report.failed and call.when == "call" and "sandbox" in item.funcargs:
+        report.sections.append(("Programs", item.funcargs["sandbox"].transcript()))
+    if not item.get_closest_marker("optional_data"):
+        forbid_skip(report)
+
+
+@pytest.fixture
+def sandbox():
+    with Sandbox() as box:
+        yield box
+
+
+@pytest.fixture(scope="session")
+def shared_cluster():
+    with Cluster() as hosts:
+        yield hosts
+
+
+@pytest.fixture
+def cluster(shared_cluster, sandbox):
+    """Hosts with Slurm, kept between tests. Jobs, partitions and edits to /etc/hosts are undone."""
+    names = {path: path.read_text() for path in map(shared_cluster.hosts_file, shared_cluster.hosts)}
+    yield shared_cluster
+    for path, text in names.items():
+        path.write_text(text)
+    shared_cluster.heal()
+    slurm.cancel_jobs(shared_cluster)
+
+
+@contextlib.contextmanager
+def private_cluster(sandbox, with_slurm):
+    with Cluster(with_slurm) as hosts:
+        sandbox.overlook_living()
+        yield hosts
+        # Before the janitor hides the evidence.
+        sandbox.end_processes()
+
+
+@pytest.fixture
+def network(sandbox):
+    """New hosts without Slurm, for a test that changes their interfaces or routes."""
+    with private_cluster(sandbox, with_slurm=False) as hosts:
+        yield hosts
+
+
+@pytest.fixture
+def own_cluster(sandbox):
+    """New hosts with Slurm, for a test that damages them."""
+    with private_cluster(sandbox, with_slurm=True) as hosts:
+        yield hosts
+        slurm.cancel_jobs(hosts, wait=False)
