@@ -1,6 +1,7 @@
 # Warnings, sanitizers and build-time helpers.
 option(HPCLAUNCH_WERROR "Treat warnings as errors" OFF)
 option(HPCLAUNCH_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(HPCLAUNCH_FUZZ "Build the libFuzzer targets; needs Clang" OFF)
 
 # Designated initializers leave members at their defaults on purpose.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
@@ -15,6 +16,9 @@ if(HPCLAUNCH_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
+endif()
+if(HPCLAUNCH_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
 find_program(CCACHE ccache)

@@ -8,8 +8,9 @@ ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("HPCLAUNCH_BIN") or ROOT / "build/bin/hpclaunch").resolve()
 # tests/run.sh starts pytest with an interpreter that has PyTorch.
 PYTHON = sys.executable
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hpclaunch"
 
 
 def conda_prefix(name):
     """Where the environment that deploy/setup/conda/NAME.txt lists is installed."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "hpclaunch" / name
+    return CACHE / name

@@ -1,0 +1,17 @@
+# MODULE_NAME.cpp becomes the libFuzzer program fuzz_MODULE_NAME, linked with hpclaunch::MODULE. Without
+# HPCLAUNCH_FUZZ the targets are only compiled, so that they keep up with the code.
+add_custom_target(fuzzers)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  string(REGEX REPLACE "_.*" "" module ${name})
+  if(HPCLAUNCH_FUZZ)
+    add_executable(fuzz_${name} ${source})
+    set_target_properties(fuzz_${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(fuzz_${name} OBJECT ${source})
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE hpclaunch::${module})
+  add_dependencies(fuzzers fuzz_${name})
+endforeach()
