@@ -117,7 +117,7 @@ def main():
     options = parser.parse_args()
     tree = options.tree.resolve()
     os.chdir(ROOT)
-    os.environ["PATH"] = f"{CACHE}/python/bin:{os.environ['PATH']}"
+    os.environ["PATH"] = f"{Path(sys.executable).parent}:{CACHE}/python/bin:{os.environ['PATH']}"
     listing = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", *options.paths]
     files = [
         Path(name) for name in subprocess.check_output(listing, text=True).split("\0") if os.path.isfile(name)

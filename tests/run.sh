@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds, and runs the tests. With arguments, only pytest runs, and it gets them.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+source deploy/setup/install.sh
+
+install_debian build test
+install_python
+if has_micromamba; then
+  install_conda "$setup"/conda/*.txt
+  shopt -s nullglob
+  [[ " $* " != *" --extras "* ]] || install_conda "$setup"/conda/extra/*.txt
+fi
+
+configure build -DBUILD_TESTING=ON
+build build
+
+status=0
+if (($# == 0)); then
+  say "Unit tests"
+  ctest --test-dir build --output-on-failure --no-tests=error --parallel "$(nproc)" || status=$?
+fi
+say "Process and cluster tests"
+run_pytest "$@"
+exit $status
