@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,30 +11,11 @@
 #include "hpclaunch/base/environment.hpp"
 #include "hpclaunch/base/notice.hpp"
 #include "hpclaunch/base/placement.hpp"
+#include "hpclaunch/plan/options.hpp"
+#include "hpclaunch/plan/profile.hpp"
 #include "hpclaunch/topology/machine.hpp"
 
 namespace hpclaunch::plan {
-
-struct WorkerCount {
-  enum class Kind : std::uint8_t { per_task, number, cpu, gpu, xpu, automatic };
-  Kind kind = Kind::per_task;
-  int number = 1;
-};
-
-struct Command {
-  std::vector<std::string> words;  // the interpreter included
-  bool substitute = false;         // torchrun's ${local_rank} and $$, in all words but the first
-  // Where --local-rank=N is inserted.
-  std::optional<std::size_t> local_rank_argument_at;
-};
-
-struct Options {
-  WorkerCount count;
-  Command command;
-  std::string role = "default";
-  bool virtual_local_rank = false;
-  std::string signals_to_handle = "SIGTERM,SIGINT,SIGHUP,SIGQUIT";
-};
 
 struct Inputs {
   Options options;
@@ -41,6 +23,8 @@ struct Inputs {
   allocation::Allocation allocation;
   topology::Machine machine;
   std::string host;
+  std::optional<ChosenProfile> profile;
+  std::string script;  // the start of the shell script that the command runs, if it runs one
 };
 
 // What is known only once an attempt is about to start.
@@ -56,10 +40,15 @@ struct Attempt {
   std::string interface;  // that reaches the other hosts; empty in a job on one host
 };
 
-struct MemoryPolicy {
-  enum class Mode : std::uint8_t { none, preferred, strict };
-  Mode mode = Mode::none;
-  std::vector<int> numa_nodes;
+// Where a worker runs, for people to read.
+struct Location {
+  CpuSet cpus;
+  std::string cpu_source;
+  std::string gpu;  // as a mask would name it; empty for none
+  std::string gpu_bus_id;
+  std::optional<int> gpu_numa_node;
+  std::vector<int> numa_nodes;  // of its CPUs
+  std::vector<std::string> nics;
 };
 
 struct Worker {
@@ -70,6 +59,15 @@ struct Worker {
   std::vector<int> cpus;    // empty: the agent's own
   MemoryPolicy memory;
   std::string gpu;  // for reports; empty for none
+
+  Location location;
+  std::map<std::string, std::string> sources;  // of each variable that hpclaunch sets
+  std::vector<std::string> container_prefixes;
+
+  // Prefer these to `environment.set`: they also reach into a container, and show in a dry run.
+  // Neither replaces a value from --env, and `fill` replaces none at all.
+  void set(const std::string& name, const std::string& value, const std::string& source);
+  void fill(const std::string& name, const std::string& value, const std::string& source);
 };
 
 struct Plan {
@@ -81,5 +79,11 @@ struct Plan {
 Offer make_offer(const Inputs& inputs);
 
 Plan plan_attempt(const Inputs& inputs, const Attempt& attempt);
+
+// Whether the command or a variable uses {port}.
+bool uses_extra_port(const Options& options);
+
+// A heading, then a line for each worker. Lines from different hosts have the same columns.
+std::vector<std::string> binding_table(const std::vector<Worker>& workers, const std::string& host);
 
 }  // namespace hpclaunch::plan

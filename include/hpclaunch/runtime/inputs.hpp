@@ -1,0 +1,16 @@
+// Reads what the plan depends on: the machine and the site profile.
+#pragma once
+
+#include "hpclaunch/allocation/allocation.hpp"
+#include "hpclaunch/base/environment.hpp"
+#include "hpclaunch/plan/planner.hpp"
+#include "hpclaunch/runtime/settings.hpp"
+
+namespace hpclaunch::runtime {
+
+// Fills in the unset parts of `settings` from the profile, and adds to its notices. Throws UsageError.
+// No other thread may read the process's environment meanwhile; it is the same afterwards.
+plan::Inputs gather_inputs(Settings& settings, const Environment& environment,
+                           const allocation::Allocation& allocation);
+
+}  // namespace hpclaunch::runtime

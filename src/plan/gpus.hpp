@@ -1,0 +1,36 @@
+// Which GPUs a process sees, given the machine and the masks in its environment.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/base/environment.hpp"
+#include "hpclaunch/topology/machine.hpp"
+
+namespace hpclaunch::plan {
+
+inline constexpr const char* cuda_mask = "CUDA_VISIBLE_DEVICES";
+inline constexpr const char* hip_mask = "HIP_VISIBLE_DEVICES";
+inline constexpr const char* rocr_mask = "ROCR_VISIBLE_DEVICES";
+inline constexpr const char* ze_mask = "ZE_AFFINITY_MASK";
+inline constexpr std::array gpu_masks{cuda_mask, hip_mask, rocr_mask, ze_mask};
+
+struct VisibleGpu {
+  std::string entry;               // the value of the innermost mask that leaves only this one
+  std::string name;                // the same in the outermost mask, which is how the node numbers it
+  std::optional<std::size_t> gpu;  // in Machine::gpus, where that is known
+  bool partial = false;            // a tile, a partition or a MIG instance
+};
+
+struct VisibleGpus {
+  std::vector<VisibleGpu> list;  // in the order of the worker's device numbers
+  std::string variable;          // the mask to narrow
+  bool masked = false;           // that mask is set
+  std::string doubt;             // why the machine's GPUs could not be matched to the list
+};
+
+VisibleGpus visible_gpus(const topology::Machine& machine, const Environment& environment);
+
+}  // namespace hpclaunch::plan

@@ -1,0 +1,180 @@
+#include "hpclaunch/plan/planner.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "command.hpp"
+#include "gpus.hpp"
+#include "grant.hpp"
+#include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/text.hpp"
+#include "slots.hpp"
+#include "variables.hpp"
+
+namespace hpclaunch::plan {
+namespace {
+
+// A mask given with --env counts as the agent's own, unless it differs between workers.
+VisibleGpus gpus_for_workers(const Inputs& inputs) {
+  Environment environment = inputs.environment;
+  if (inputs.profile) {
+    for (const auto& [name, setting] : inputs.profile->profile.variables) {
+      if (!has_placeholder(setting.value)) environment.set(name, setting.value);
+    }
+  }
+  for (const auto& [name, value] : inputs.options.variables) {
+    if (!has_placeholder(value)) environment.set(name, value);
+  }
+  return visible_gpus(inputs.machine, environment);
+}
+
+// Under a device cgroup each task calls its own GPU 0, so a mask's text alone does not tell tasks apart.
+std::string gpu_key(const Inputs& inputs, const VisibleGpus& visible) {
+  std::vector<std::string> parts;
+  for (const auto& gpu : visible.list) {
+    parts.push_back(gpu.gpu ? gpu.name + "@" + inputs.machine.gpus[*gpu.gpu].bus_id : gpu.name);
+  }
+  if (inputs.allocation.launcher == "srun" && !parts.empty()) {
+    const Environment& environment = inputs.environment;
+    parts.push_back(environment.get("SLURM_STEP_GPUS").value_or(""));
+    if (environment.get("SLURM_GPUS_PER_TASK") == std::to_string(visible.list.size())) {
+      parts.push_back("task " + environment.get("SLURM_LOCALID").value_or(""));
+    }
+  }
+  return join(parts, ",");
+}
+
+[[noreturn]] void refuse_without_gpus(const Inputs& inputs, const VisibleGpus& visible) {
+  const std::string reason = visible.masked ? fmt::format("{} hides them all", visible.variable)
+                                            : "no GPU with a working driver was found";
+  throw UsageError(
+      fmt::format("--nproc-per-node asks for a worker for each GPU, but on {} {}. Ask the scheduler for "
+                  "GPUs, or give a number",
+                  inputs.host, reason));
+}
+
+// Refuses, before the rendezvous, what can be seen not to fit already.
+void check_fit(const Inputs& inputs, const VisibleGpus& visible, int workers) {
+  const auto& bind = inputs.options.binding.cpus;
+  if (bind && bind->mode == CpuBind::Mode::lists && std::ssize(bind->lists) < workers) {
+    throw UsageError(fmt::format("--cpu-bind has {} for {} on {}; give one for each, as in 0-7:8-15",
+                                 counted(std::ssize(bind->lists), "CPU list"), counted(workers, "worker"),
+                                 inputs.host));
+  }
+  const bool only_task = inputs.allocation.tasks_on_node.value_or(1) == 1;
+  if (inputs.options.virtual_local_rank && only_task && !visible.list.empty() &&
+      std::ssize(visible.list) < workers) {
+    throw UsageError(fmt::format(
+        "--virtual-local-rank needs a GPU for each worker, but {} has {} and {}; use --gpu-bind single to "
+        "share them",
+        inputs.host, counted(workers, "worker"), counted(std::ssize(visible.list), "visible GPU")));
+  }
+}
+
+void check_gpus(const Inputs& inputs, const Placement& placement, const VisibleGpus& visible,
+                std::vector<Notice>& notices) {
+  const auto gpus = std::ssize(visible.list);
+  if (gpus == 0 || placement.local_world_size == 1) return;
+  if (!visible.doubt.empty()) {
+    notices.push_back(
+        {Level::warning, "gpu-locality",
+         fmt::format("CPUs on {} are divided without regard to GPUs: {}", inputs.host, visible.doubt)});
+  }
+  if (placement.gpus.total > gpus) {
+    notices.push_back(
+        {Level::warning, "gpu-count",
+         fmt::format("{} has {} for {}, so they must share; --nproc-per-node gpu starts one for each",
+                     inputs.host, counted(placement.gpus.total, "worker"), counted(gpus, "visible GPU"))});
+  }
+  const bool narrowed = inputs.options.virtual_local_rank || inputs.options.binding.gpus == GpuBind::single;
+  if (placement.gpus.total < placement.local_world_size && gpus < placement.local_world_size && !narrowed) {
+    notices.push_back(
+        {Level::warning, "gpu-per-task",
+         fmt::format("each task on {} sees only its own {}, so set_device(LOCAL_RANK) will fail; add "
+                     "--virtual-local-rank, or ask Slurm for --gpus-per-node, not --gpus-per-task",
+                     inputs.host, gpus == 1 ? "GPU" : "GPUs")});
+  }
+}
+
+void keep_first_of_each_topic(std::vector<Notice>& notices) {
+  std::set<std::string> seen;
+  std::erase_if(notices, [&](const Notice& notice) {
+    return !notice.topic.empty() && !seen.insert(notice.topic).second;
+  });
+}
+
+}  // namespace
+
+Offer make_offer(const Inputs& inputs) {
+  using enum WorkerCount::Kind;
+  const VisibleGpus visible = gpus_for_workers(inputs);
+  const CpuSet cpus = granted_cpus(inputs).cpus;
+  Offer offer{.cpu_key = cpus.to_string(), .gpu_key = gpu_key(inputs, visible), .role = inputs.options.role};
+  const auto kind = inputs.options.count.kind;
+  if (kind == number) {
+    offer.workers = inputs.options.count.number;
+    offer.scope = Offer::Scope::node;
+  } else if (kind == cpu || (kind == automatic && visible.list.empty())) {
+    offer.workers = cpus.size();
+    offer.scope = Offer::Scope::cpus;
+  } else if (kind != per_task) {
+    if (visible.list.empty()) refuse_without_gpus(inputs, visible);
+    offer.workers = static_cast<int>(visible.list.size());
+    offer.scope = Offer::Scope::gpus;
+  }
+  check_fit(inputs, visible, kind == per_task ? inputs.allocation.tasks_on_node.value_or(1) : offer.workers);
+  return offer;
+}
+
+Plan plan_attempt(const Inputs& inputs, const Attempt& attempt) {
+  const Placement& placement = attempt.placement;
+  if (placement.workers == 0) return {};
+  const VisibleGpus visible = gpus_for_workers(inputs);
+  const Grant grant = granted_cpus(inputs);
+  Plan plan{.notices = grant.notices};
+  check_gpus(inputs, placement, visible, plan.notices);
+
+  const Worker common{.environment = inherited_environment(inputs),
+                      .container_prefixes = container_prefixes(inputs)};
+  for (const Slot& slot : assign_slots(inputs, placement, grant.cpus, visible, plan.notices)) {
+    const int index = static_cast<int>(plan.workers.size());
+    Worker& worker = plan.workers.emplace_back(common);
+    worker.rank = placement.first_rank + index;
+    worker.local_rank = placement.first_local_rank + index;
+    worker.command = command_of(inputs.options, worker, attempt);
+    worker.location = locate(inputs.machine, slot);
+    if (slot.cpus != inputs.machine.allowed) worker.cpus = slot.cpus.numbers();
+    worker.memory = memory_policy(inputs, worker.location, plan.notices);
+    worker.gpu = worker.location.gpu;
+    set_variables(worker, inputs, attempt, slot, visible, plan.notices);
+  }
+  if (inputs.options.binding.report && !inputs.options.dry_run.enabled) {
+    // A line is its own topic, so a restart prints only the lines that have changed.
+    for (const auto& line : binding_table(plan.workers, inputs.host))
+      plan.notices.push_back({Level::notice, line, line});
+  }
+  keep_first_of_each_topic(plan.notices);
+  return plan;
+}
+
+std::vector<std::string> binding_table(const std::vector<Worker>& workers, const std::string& host) {
+  const auto cell = [](const std::string& text) { return text.empty() ? "-" : printable(text); };
+  const auto line = [&](const std::string& rank, const std::string& node, const std::string& gpu,
+                        const std::string& bus_id, const std::string& numa, const std::string& cpus,
+                        const std::string& nic) {
+    return fmt::format("{:>5}  {:<14}  {:<4}  {:<12}  {:<5}  {:<22}  {}", rank, cell(node), cell(gpu),
+                       cell(bus_id), cell(numa), cell(cpus), cell(nic));
+  };
+  std::vector<std::string> lines{line("rank", "host", "GPU", "PCI address", "NUMA", "CPUs", "nearest NIC")};
+  for (const auto& worker : workers) {
+    const Location& where = worker.location;
+    const CpuSet numa(where.gpu_numa_node ? std::vector{*where.gpu_numa_node} : where.numa_nodes);
+    lines.push_back(line(std::to_string(worker.rank), host, where.gpu, where.gpu_bus_id, numa.to_string(),
+                         where.cpus.to_string(), join(where.nics, ",")));
+  }
+  return lines;
+}
+
+}  // namespace hpclaunch::plan

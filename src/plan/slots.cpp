@@ -1,0 +1,231 @@
+// Agents that share CPUs never exchange their shares: each works out all of them, and takes its own.
+#include "slots.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cpu_shares.hpp"
+
+namespace hpclaunch::plan {
+namespace {
+using topology::Machine;
+using Mode = CpuBind::Mode;
+
+std::size_t at(int index) { return static_cast<std::size_t>(index); }
+
+class Binder {
+ public:
+  Binder(const Machine& machine, const Placement& placement, const CpuSet& granted,
+         const VisibleGpus& visible)
+      : machine_(machine), placement_(placement), granted_(granted), visible_(visible.list) {}
+
+  [[nodiscard]] std::optional<VisibleGpu> gpu_of(int worker) const {
+    if (visible_.empty()) return std::nullopt;
+    return visible_[at(placement_.gpus.first + worker) % visible_.size()];
+  }
+
+  // The CPUs of this agent's workers.
+  [[nodiscard]] std::vector<CpuSet> bind(Mode mode) const {
+    if (mode == Mode::none || (mode == Mode::automatic && placement_.local_world_size == 1)) {
+      return {at(placement_.workers), granted_};
+    }
+    if (mode == Mode::automatic || mode == Mode::local) return divide(mode);
+    auto shares = divide(Mode::automatic);
+    for (int worker = 0; worker < placement_.workers; ++worker) {
+      CpuSet& cpus = shares[at(worker)];
+      const CpuSet home = home_of(placement_.gpus.first + worker);
+      const CpuSet domain = domain_of(home.empty() ? cpus : home, mode);
+      if (mode == Mode::numa || mode == Mode::socket) {
+        cpus = domain;
+      } else if (!home.empty()) {
+        cpus = part_of_numa_node(domain, at(placement_.gpus.first + worker) % visible_.size(), mode);
+      }
+    }
+    return shares;
+  }
+
+ private:
+  [[nodiscard]] CpuSet home_of(int gpu_slot) const {
+    if (visible_.empty()) return {};
+    const auto& gpu = visible_[at(gpu_slot) % visible_.size()].gpu;
+    return gpu ? machine_.gpus[*gpu].cpus : CpuSet{};
+  }
+
+  [[nodiscard]] std::vector<CpuSet> homes_of(int first_gpu_slot, int count) const {
+    std::vector<CpuSet> homes;
+    homes.reserve(at(count));
+    for (int i = 0; i < count; ++i) homes.push_back(home_of(first_gpu_slot + i));
+    return homes;
+  }
+
+  [[nodiscard]] bool gpus_are_located() const {
+    return !visible_.empty() &&
+           std::ranges::all_of(visible_, [](const auto& gpu) { return gpu.gpu.has_value(); });
+  }
+
+  // What the visible GPUs would get if every GPU of the machine had a worker.
+  [[nodiscard]] CpuSet share_of_visible_gpus() const {
+    std::vector<CpuSet> homes;
+    homes.reserve(machine_.gpus.size());
+    for (const auto& gpu : machine_.gpus) homes.push_back(gpu.cpus);
+    const auto shares = share_all(machine_, granted_, homes);
+    CpuSet cpus;
+    for (const auto& gpu : visible_) {
+      if (gpu.gpu) cpus |= shares[*gpu.gpu];
+    }
+    return cpus;
+  }
+
+  [[nodiscard]] std::vector<CpuSet> divide(Mode mode) const {
+    const auto share = mode == Mode::local ? share_nearest : share_all;
+    const auto mine = [&](const std::vector<CpuSet>& shares, int first) {
+      return std::vector<CpuSet>(shares.begin() + first, shares.begin() + first + placement_.workers);
+    };
+    const auto& [cpus, gpus] = std::tie(placement_.cpus, placement_.gpus);
+    const bool whole_machine = granted_ == machine_.cpus;
+    const bool all_share_both = cpus == gpus && cpus.total == placement_.local_world_size;
+
+    if (gpus_are_located() && (all_share_both || cpus.total == placement_.workers)) {
+      // Nothing fences this run in, so the hidden GPUs' CPUs may be another run's.
+      CpuSet pool = whole_machine ? share_of_visible_gpus() : granted_;
+      if (pool.size() < cpus.total) pool = granted_;
+      return mine(share(machine_, pool, homes_of(gpus.first - cpus.first, cpus.total)), cpus.first);
+    }
+    // Tasks that share the CPUs but have their own GPUs agree if each takes its GPUs' part of the node.
+    const bool whole_gpus = std::ranges::none_of(visible_, &VisibleGpu::partial);
+    const bool node_is_full = visible_.size() * at(cpus.total) == machine_.gpus.size() * at(gpus.total);
+    if (gpus_are_located() && whole_gpus && gpus.total < cpus.total && (whole_machine || node_is_full)) {
+      const bool room = granted_.size() >= std::ssize(machine_.gpus);
+      if (const CpuSet pool = share_of_visible_gpus(); room && pool.size() >= gpus.total) {
+        return mine(share(machine_, pool, homes_of(0, gpus.total)), gpus.first);
+      }
+    }
+    return mine(share_all(machine_, granted_, std::vector<CpuSet>(at(cpus.total))), cpus.first);
+  }
+
+  // The granted CPUs of the NUMA nodes or sockets that `cpus` touch.
+  [[nodiscard]] CpuSet domain_of(const CpuSet& cpus, Mode mode) const {
+    CpuSet domain;
+    for (const auto& candidate : mode == Mode::socket ? machine_.packages : numa_domains(machine_)) {
+      if (candidate.intersects(cpus)) domain |= candidate;
+    }
+    return nearest(machine_, granted_, domain);
+  }
+
+  // torchrun's two modes that divide a NUMA node among its visible GPUs, whether or not they have workers.
+  [[nodiscard]] CpuSet part_of_numa_node(const CpuSet& node, std::size_t gpu, Mode mode) const {
+    std::size_t position = 0;
+    std::size_t neighbours = 0;
+    for (std::size_t other = 0; other < visible_.size(); ++other) {
+      if (domain_of(home_of(static_cast<int>(other)), mode) != node) continue;
+      if (other == gpu) position = neighbours;
+      ++neighbours;
+    }
+    if (mode == Mode::exclusive) return share_all(machine_, node, std::vector(neighbours, node))[position];
+    std::vector<CpuSet> caches;
+    for (const auto& cache : machine_.caches) {
+      if (cache.intersects(node)) caches.push_back(cache & node);
+    }
+    std::ranges::stable_sort(caches, std::greater{}, &CpuSet::size);
+    return caches.empty() ? node : caches[position % caches.size()];
+  }
+
+  const Machine& machine_;
+  const Placement& placement_;
+  const CpuSet& granted_;
+  const std::vector<VisibleGpu>& visible_;
+};
+
+std::string describe_source(const Inputs& inputs, const Placement& placement, Mode mode, bool beside_gpu) {
+  if (inputs.profile && inputs.profile->profile.options.contains("cpu_bind")) {
+    return "profile " + inputs.profile->profile.name;
+  }
+  if (mode != Mode::automatic)
+    return mode == Mode::exclusive || mode == Mode::core_complex ? "--numa-binding" : "--cpu-bind";
+  if (placement.cpus.total == 1) return "all the allowed CPUs";
+  return beside_gpu ? "a share of the allowed CPUs, nearest its GPU first" : "a share of the allowed CPUs";
+}
+
+void apply_list(Slot& slot, const CpuSet& list, const CpuSet& granted, const std::string& host,
+                std::vector<Notice>& notices) {
+  if (list.intersects(granted)) slot.cpus = list & granted;
+  if (granted.includes(list)) return;
+  notices.push_back(
+      {Level::warning, "cpu-list",
+       fmt::format("--cpu-bind names CPUs {}, but only {} are allowed on {}; that worker gets {}",
+                   list.to_string(), granted.to_string(), host, slot.cpus.to_string())});
+}
+
+}  // namespace
+
+std::vector<Slot> assign_slots(const Inputs& inputs, const Placement& placement, const CpuSet& granted,
+                               const VisibleGpus& visible, std::vector<Notice>& notices) {
+  const CpuBind bind = inputs.options.binding.cpus.value_or(CpuBind{});
+  const Binder binder(inputs.machine, placement, granted, visible);
+  const auto shares = binder.bind(bind.mode == Mode::lists ? Mode::automatic : bind.mode);
+  std::vector<Slot> slots;
+  for (int worker = 0; worker < placement.workers; ++worker) {
+    Slot slot{binder.gpu_of(worker), shares[at(worker)]};
+    slot.cpu_source = describe_source(inputs, placement, bind.mode, slot.gpu && slot.gpu->gpu);
+    if (bind.mode == Mode::lists) {
+      const CpuSet& list = bind.lists[at(placement.first_local_rank + worker) % bind.lists.size()];
+      apply_list(slot, list, granted, inputs.host, notices);
+    }
+    slots.push_back(std::move(slot));
+  }
+
+  // Where shares overlap, a worker counts on an even part of the granted cores and no more.
+  const bool overlapping =
+      bind.mode != Mode::automatic && bind.mode != Mode::local && bind.mode != Mode::lists;
+  const auto even_part = std::ssize(cores_in(inputs.machine, granted)) / placement.cpus.total;
+  for (auto& slot : slots) {
+    auto cores = std::ssize(cores_in(inputs.machine, slot.cpus));
+    if (overlapping || even_part == 0) cores = std::min(cores, even_part);
+    slot.cores = std::max(1, static_cast<int>(cores));
+  }
+  return slots;
+}
+
+Location locate(const Machine& machine, const Slot& slot) {
+  Location location{slot.cpus, slot.cpu_source};
+  for (const auto& node : machine.numa_nodes) {
+    if (node.cpus.intersects(slot.cpus)) location.numa_nodes.push_back(node.id);
+  }
+  if (!slot.gpu) return location;
+  location.gpu = slot.gpu->name;
+  if (const auto index = slot.gpu->gpu) {
+    const auto& gpu = machine.gpus[*index];
+    location.gpu_bus_id = gpu.bus_id;
+    location.gpu_numa_node = gpu.numa_node;
+    location.nics = gpu.nics;
+  }
+  return location;
+}
+
+MemoryPolicy memory_policy(const Inputs& inputs, const Location& location, std::vector<Notice>& notices) {
+  const auto mode = inputs.options.binding.memory.value_or(MemoryPolicy::Mode::none);
+  if (mode == MemoryPolicy::Mode::none) return {};
+  auto nodes = inputs.machine.numa_nodes;
+  std::erase_if(
+      nodes, [&](const auto& node) { return !node.memory_allowed || !node.cpus.intersects(location.cpus); });
+  if (nodes.empty()) {
+    notices.push_back(
+        {Level::warning, "mem-bind",
+         fmt::format("--mem-bind has no effect on {}: CPUs {} have no memory that this job may use",
+                     inputs.host, location.cpus.to_string())});
+    return {};
+  }
+  if (mode == MemoryPolicy::Mode::preferred) {
+    // The kernel prefers one node only: the GPU's, else the one with most of the worker's CPUs.
+    const auto best = std::ranges::max_element(nodes, {}, [&](const auto& node) {
+      return std::pair(node.id == location.gpu_numa_node, (node.cpus & location.cpus).size());
+    });
+    return {mode, {best->id}};
+  }
+  MemoryPolicy policy{mode};
+  for (const auto& node : nodes) policy.numa_nodes.push_back(node.id);
+  return policy;
+}
+
+}  // namespace hpclaunch::plan
