@@ -3,8 +3,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,9 +16,23 @@
 
 namespace hpclaunch::workers {
 
+// Sums of 1 for stdout and 2 for stderr.
+struct StreamChoice {
+  unsigned of_all = 0;
+  std::map<int, unsigned> by_local_rank;
+
+  bool operator==(const StreamChoice&) const = default;
+};
+
 struct OutputOptions {
   bool label = false;
   std::optional<std::string> log_dir;
+  StreamChoice redirects;
+  StreamChoice tee;
+  std::string prefix_template = "[${role_name}${local_rank}]:";
+  std::set<int> shown_local_ranks;  // empty: all
+  std::vector<std::string> stdout_filters;
+  std::vector<std::string> stderr_filters;
 };
 
 struct WorkerName {
