@@ -1,0 +1,69 @@
+// The one description of a flag. The parser, --help, the man page, the completions and the reference
+// are all made from it.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hpclaunch/base/time.hpp"
+
+namespace hpclaunch::cli {
+
+struct Draft;
+
+// What the user gave for a flag. Each reading throws a UsageError that names the flag or the variable.
+class Value {
+ public:
+  Value(std::string origin, std::string text) : origin_(std::move(origin)), text_(std::move(text)) {}
+
+  // "--nnodes" or "PET_NNODES".
+  [[nodiscard]] const std::string& origin() const { return origin_; }
+  [[nodiscard]] const std::string& text() const { return text_; }
+  [[nodiscard]] const std::string& nonempty() const;
+  [[nodiscard]] int integer(int lowest, int highest = std::numeric_limits<int>::max()) const;
+  [[nodiscard]] std::uint16_t port() const;
+  [[nodiscard]] Duration seconds() const;
+  [[nodiscard]] Duration positive_seconds() const;
+  // The fields between commas, trimmed, without the empty ones.
+  [[nodiscard]] std::vector<Value> list() const;
+  // A piece of this value, to be read in turn.
+  [[nodiscard]] Value part(std::string_view text) const { return {origin_, std::string(text)}; }
+
+  // Says "--nnodes takes EXPECTED, not 'x'".
+  [[noreturn]] void refuse(std::string_view expected) const;
+
+ private:
+  std::string origin_;
+  std::string text_;
+};
+
+struct Flag {
+  std::string_view name;  // with dashes; the spelling with underscores works too
+  char letter = 0;
+  // Empty for a switch. FILE and DIR are completed as such.
+  std::string_view value;
+  // Sentences, with `backquotes` around what is typed.
+  std::string_view help;
+  // The default, in words.
+  std::string_view fallback;
+  // Read when the flag is absent.
+  std::string_view variable;
+  // If there are any, the parser refuses all else.
+  std::vector<std::string_view> choices;
+  // torchrun has this flag, so it keeps its abbreviations whatever flags hpclaunch adds.
+  bool torchrun = false;
+  // Called for each use, in order.
+  void (*set)(Draft&, const Value&) = nullptr;
+};
+
+struct FlagGroup {
+  std::string_view title;
+  std::vector<Flag> flags;
+  // Called when all flags are set, in the order of the groups: for rules that span several flags.
+  void (*finish)(Draft&) = nullptr;
+};
+
+}  // namespace hpclaunch::cli

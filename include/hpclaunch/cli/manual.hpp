@@ -1,0 +1,13 @@
+// The texts that are made from the flag table.
+#pragma once
+
+#include <string>
+
+#include "hpclaunch/cli/parser.hpp"
+
+namespace hpclaunch::cli {
+
+std::string help_text(const Program& program);
+std::string version_text();
+
+}  // namespace hpclaunch::cli

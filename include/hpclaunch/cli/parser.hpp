@@ -1,0 +1,35 @@
+// Reads a command line by torchrun's rules.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hpclaunch/cli/draft.hpp"
+#include "hpclaunch/cli/flag.hpp"
+
+namespace hpclaunch::cli {
+
+// hpclaunch itself, or one of its subcommands.
+struct Program {
+  std::string_view name;  // empty for the launcher
+  std::string_view summary;
+  std::vector<std::string_view> usage;  // what may follow the name
+  std::vector<FlagGroup> groups;
+  bool takes_command = false;
+};
+
+// The launcher comes first.
+const std::vector<Program>& programs();
+
+// "hpclaunch", or "hpclaunch coordinator".
+std::string full_name(const Program& program);
+
+// A subcommand is named by the very first argument.
+const Program& choose_program(std::span<const std::string> arguments);
+
+// `arguments` are all but argv[0]. Throws UsageError. For one thread at a time, as getopt is.
+Draft parse(std::span<const std::string> arguments, const Environment& environment);
+
+}  // namespace hpclaunch::cli

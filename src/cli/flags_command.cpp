@@ -1,0 +1,160 @@
+// How many workers there are, and what they run.
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "groups.hpp"
+#include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/text.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+constexpr int most_workers_on_a_node = 4096;
+
+// torchrun's --run-path records an exception as @record would. This does so without importing torch.
+constexpr std::string_view run_path_program = R"(import json, os, runpy, sys, time, traceback
+del sys.argv[0]
+try:
+    runpy.run_path(sys.argv[0], run_name="__main__")
+except Exception as e:
+    info = {"py_callstack": traceback.format_exc(), "timestamp": str(int(time.time()))}
+    with open(os.environ.get("TORCHELASTIC_ERROR_FILE") or os.devnull, "w") as f:
+        json.dump({"message": {"message": f"{type(e).__name__}: {e}", "extraInfo": info}}, f)
+    raise)";
+
+void set_worker_count(Draft& draft, const Value& value) {
+  using Kind = plan::WorkerCount::Kind;
+  auto& count = draft.settings.plan.count;
+  const std::string_view text = trim(value.nonempty());
+  for (const auto& [name, kind] :
+       {std::pair{"gpu", Kind::gpu}, {"cpu", Kind::cpu}, {"xpu", Kind::xpu}, {"auto", Kind::automatic}}) {
+    if (text == name) {
+      count = {.kind = kind};
+      return;
+    }
+  }
+  if (!parse_number<long long>(text)) value.refuse("a number, gpu, xpu, cpu or auto");
+  count = {Kind::number, value.integer(1, most_workers_on_a_node)};
+}
+
+std::string find_python(const Environment& environment) {
+  if (auto chosen = environment.get_nonempty("PYTHON_EXEC")) return *chosen;
+  const auto path = split(environment.get("PATH").value_or("/usr/bin:/bin"), ':');
+
+  std::vector<std::string> active;
+  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    if (const auto prefix = environment.get_nonempty(variable)) active.push_back(*prefix + "/bin");
+  }
+  // Of two environments, the one that was activated last comes first on PATH.
+  if (active.size() == 2 && std::ranges::find(path, active[1]) < std::ranges::find(path, active[0])) {
+    std::swap(active[0], active[1]);
+  }
+
+  std::vector<std::string> candidates;
+  for (const auto& folder : active) {
+    candidates.push_back(folder + "/python");
+    candidates.push_back(folder + "/python3");
+  }
+  for (const char* name : {"/python3", "/python"}) {
+    for (const auto& folder : path) candidates.push_back((folder.empty() ? "." : folder) + name);
+  }
+  const auto found =
+      std::ranges::find_if(candidates, [](const auto& file) { return ::access(file.c_str(), X_OK) == 0; });
+  // A node without Python still joins, so that the whole job learns why it cannot start.
+  return found == candidates.end() ? "python3" : *found;
+}
+
+std::vector<std::string> interpreter(const Draft& draft) {
+  const CommandFlags& flags = draft.command;
+  if (flags.run_path) return {find_python(draft.environment), "-u", "-c", std::string(run_path_program)};
+  if (flags.no_python && flags.module) {
+    throw UsageError("-m runs a Python module, so it cannot go with --no-python; drop one of them");
+  }
+  if (flags.no_python) return {};
+  if (flags.module) return {find_python(draft.environment), "-u", "-m"};
+  return {find_python(draft.environment), "-u"};
+}
+
+// In `python -u train.py --lr 1`, --local-rank belongs after train.py.
+std::size_t end_of_script(const std::vector<std::string>& words) {
+  for (std::size_t i = 0; i < words.size(); ++i) {
+    if (words[i].ends_with(".py") || (i > 1 && words[i - 1] == "-m")) return i + 1;
+  }
+  return words.size();
+}
+
+void build_command(Draft& draft) {
+  auto words = draft.words;
+  if (words.empty()) {
+    throw UsageError(
+        "nothing to run; give a script, as in `hpclaunch --nproc-per-node 4 train.py`, or see --help");
+  }
+  if (words[0].empty()) throw UsageError("the command is empty; is a shell variable unset?");
+
+  plan::Command& command = draft.settings.plan.command;
+  const bool names_python = draft.typed.contains("module") || draft.typed.contains("run-path");
+  if (draft.after_dashes && !names_python && !words[0].ends_with(".py")) {
+    if (draft.command.local_rank_argument) command.local_rank_argument_at = end_of_script(words);
+    command.words = std::move(words);
+    return;
+  }
+  // torchrun drops one `--`, before or after the script.
+  if (!draft.after_dashes && words.size() > 1 && words[1] == "--") words.erase(words.begin() + 1);
+  command.words = interpreter(draft);
+  if (draft.command.local_rank_argument) command.local_rank_argument_at = command.words.size() + 1;
+  command.words.insert(command.words.end(), words.begin(), words.end());
+  command.substitute = true;
+}
+
+}  // namespace
+
+FlagGroup command_flags() {
+  return {
+      .title = "Workers",
+      .flags =
+          {
+              {.name = "nproc-per-node",
+               .value = "N",
+               .help = "Workers on each node: a number, or one for each `gpu`, `xpu` or `cpu`. `auto` counts "
+                       "GPUs, or CPUs where there are none.",
+               .fallback = "one for each task",
+               .variable = "PET_NPROC_PER_NODE",
+               .torchrun = true,
+               .set = set_worker_count},
+              {.name = "module",
+               .letter = 'm',
+               .help = "Run SCRIPT as a module, like `python -m`.",
+               .variable = "PET_MODULE",
+               .torchrun = true,
+               .set = [](Draft& draft, const Value&) { draft.command.module = true; }},
+              {.name = "no-python",
+               .help = "Run SCRIPT itself, without Python.",
+               .variable = "PET_NO_PYTHON",
+               .torchrun = true,
+               .set = [](Draft& draft, const Value&) { draft.command.no_python = true; }},
+              {.name = "run-path",
+               .help = "Run SCRIPT with `runpy.run_path`, and record its exception as `@record` would.",
+               .variable = "PET_RUN_PATH",
+               .torchrun = true,
+               .set = [](Draft& draft, const Value&) { draft.command.run_path = true; }},
+              {.name = "local-rank-arg",
+               .help = "Pass `--local-rank=N` to the script, as `torch.distributed.launch` does.",
+               .set = [](Draft& draft, const Value&) { draft.command.local_rank_argument = true; }},
+              {.name = "role",
+               .value = "NAME",
+               .help = "The role of this node's workers. `ROLE_RANK` and `ROLE_WORLD_SIZE` count within it.",
+               .fallback = "default",
+               .variable = "PET_ROLE",
+               .torchrun = true,
+               .set = [](Draft& draft, const Value& value) { draft.settings.plan.role = value.text(); }},
+              {.name = "virtual-local-rank",
+               .help = "Give each worker `LOCAL_RANK=0` and only its own GPU.",
+               .variable = "PET_VIRTUAL_LOCAL_RANK",
+               .torchrun = true,
+               .set = [](Draft& draft, const Value&) { draft.settings.plan.virtual_local_rank = true; }},
+          },
+      .finish = build_command};
+}
+
+}  // namespace hpclaunch::cli

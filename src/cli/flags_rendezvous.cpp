@@ -1,0 +1,288 @@
+// Which nodes make up the job, and where they meet: torchrun's standalone, static and c10d modes.
+#include "groups.hpp"
+#include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/text.hpp"
+#include "launch.hpp"
+#include "rendezvous_conf.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+constexpr std::uint16_t default_c10d_port = 29400;
+constexpr std::uint16_t default_static_port = 29500;
+
+struct HostAndPort {
+  std::string host;
+  std::optional<std::uint16_t> port;
+};
+
+// An IPv6 address needs its brackets only when a port follows.
+HostAndPort read_endpoint(const Value& value) {
+  std::string_view host = trim(value.text());
+  std::optional<std::uint16_t> port;
+  bool well_formed = true;
+  const std::size_t colon = host.rfind(':');
+  if (colon != std::string_view::npos && (host.find(':') == colon || host[colon - 1] == ']')) {
+    port = parse_number<std::uint16_t>(host.substr(colon + 1));
+    well_formed = port.has_value();
+    host = host.substr(0, colon);
+  }
+  if (host.starts_with('[') && host.ends_with(']')) host = host.substr(1, host.size() - 2);
+  if (host.find(':') != std::string_view::npos && !net::parse_address(std::string(host))) well_formed = false;
+  if (host.empty())
+    throw UsageError(value.origin() + " " + quote(value.text()) +
+                     " names no host; is a shell variable unset?");
+  if (!well_formed || host.find_first_of(" \t\n/,[]$") != std::string_view::npos) {
+    value.refuse("one host, as in n1, n1:29400 or [2001:db8::1]:29400");
+  }
+  return {std::string(host), port};
+}
+
+std::string read_host(const Value& value) {
+  auto [host, port] = read_endpoint(value);
+  if (port) value.refuse("a host without a port");
+  return host;
+}
+
+void set_node_range(Draft& draft, const Value& value) {
+  const auto bounds = split(value.nonempty(), ':');
+  const auto least = parse_number(trim(bounds.front()));
+  const auto most = parse_number(trim(bounds.back()));
+  if (bounds.size() > 2 || !least || !most || *least < 1 || *least > *most || *most > most_nodes) {
+    value.refuse("N or MIN:MAX, from 1 to a million");
+  }
+  draft.settings.allocation.min_nodes = least;
+  draft.settings.allocation.max_nodes = most;
+}
+
+void set_backend(Draft& draft, const Value& value) {
+  if (value.nonempty() != "static" && value.text() != "c10d") {
+    throw UsageError(value.origin() + " " + quote(value.text()) +
+                     " is not available: hpclaunch has no etcd client and loads no Python plugins. Use c10d, "
+                     "with `hpclaunch coordinator` as the endpoint if the job must outlive its first node");
+  }
+  draft.rendezvous.backend = value.text();
+}
+
+void meet_at(runtime::Settings& settings, net::Endpoint endpoint) {
+  settings.bootstrap.endpoint = std::move(endpoint);
+  settings.allocation.has_endpoint = true;
+}
+
+// torchrun's default head is this host, which is right only where nothing knows of other hosts.
+bool started_by_hand(const Draft& draft) {
+  const auto launch = find_launch(draft.environment);
+  return launch.launcher.empty() && launch.nodes.size() <= 1 && !draft.settings.allocation.hostfile &&
+         draft.settings.bootstrap.method == bootstrap::Method::automatic;
+}
+
+void stand_alone(Draft& draft, const std::string& cause) {
+  auto& request = draft.settings.allocation;
+  if (request.min_nodes > 1) {
+    throw UsageError(cause + " makes a job of one node, but --nnodes asks for " +
+                     std::to_string(*request.min_nodes) + "; drop one of them");
+  }
+  request = {.standalone = true};
+}
+
+void choose_static(Draft& draft) {
+  auto& settings = draft.settings;
+  auto& request = settings.allocation;
+  HostAndPort master{draft.rendezvous.master_addr.value_or(""), draft.rendezvous.master_port};
+  if (draft.rendezvous.endpoint) master = read_endpoint(*draft.rendezvous.endpoint);
+  if (master.port == 0) {
+    if (!master.host.empty() && request.max_nodes > 1) {
+      throw UsageError("with port 0 the other nodes cannot find the first; give a port such as 29500");
+    }
+    master = {};
+  }
+  settings.master.port = master.port;
+  if (!master.host.empty() || request.node_rank || draft.rendezvous.backend)
+    request.min_nodes = request.max_nodes;
+
+  if (master.host.empty()) {
+    if (request.max_nodes <= 1 || !(request.node_rank || master.port) || !started_by_hand(draft)) return;
+    master.host = "127.0.0.1";
+  }
+  // As under torchrun, one node with no fixed port needs no address.
+  if (!master.port && (request.max_nodes == 1 || (!request.max_nodes && started_by_hand(draft)))) return;
+  settings.master.address = master.host;
+  settings.master.port = master.port.value_or(default_static_port);
+  meet_at(settings, {master.host, *settings.master.port});
+  settings.bootstrap.derive_port = true;
+}
+
+void choose_c10d(Draft& draft, const RendezvousConf& conf) {
+  auto& settings = draft.settings;
+  auto& request = settings.allocation;
+  const auto& flags = draft.rendezvous;
+  settings.policy.elastic = request.min_nodes != request.max_nodes;
+  if (flags.master_addr || flags.master_port) {
+    settings.notices.push_back(
+        {Level::info, "master-flags", "with c10d, --master-addr and --master-port have no effect"});
+  }
+  // torchrun ignores the flag here, so scripts get away with a $SLURM_NODEID that is expanded before srun.
+  if (request.node_rank == 0 && !find_launch(draft.environment).launcher.empty()) request.node_rank.reset();
+
+  if (conf.file_store) {
+    if (!flags.endpoint)
+      throw UsageError("store_type=file needs a path on a shared file system in --rdzv-endpoint");
+    settings.bootstrap.method = bootstrap::Method::file;
+    settings.bootstrap.directory = flags.endpoint->text() + ".d";
+  } else if (flags.endpoint) {
+    const auto [host, port] = read_endpoint(*flags.endpoint);
+    if (port == 0) {
+      stand_alone(draft, "port 0 in " + flags.endpoint->origin());
+    } else {
+      meet_at(settings, {host, port.value_or(default_c10d_port)});
+    }
+  } else if (request.max_nodes > 1 && started_by_hand(draft)) {
+    meet_at(settings, {"localhost", default_c10d_port});
+  }
+}
+
+// With no backend named, an endpoint that torchrun's static mode could not use is taken as c10d's.
+bool means_c10d(const Draft& draft) {
+  const auto& flags = draft.rendezvous;
+  const auto& request = draft.settings.allocation;
+  if (flags.backend) return flags.backend == "c10d";
+  if (!flags.endpoint) return false;
+  return !read_endpoint(*flags.endpoint).port ||
+         (request.min_nodes != request.max_nodes && !request.node_rank);
+}
+
+void finish(Draft& draft) {
+  auto& settings = draft.settings;
+  auto& request = settings.allocation;
+  auto& policy = settings.policy;
+  const RendezvousConf conf = read_rendezvous_conf(draft);
+
+  auto join_timeout = conf.join_timeout;
+  if (request.standalone) {
+    stand_alone(draft, "--standalone");
+    settings.run_id.reset();
+  } else if (means_c10d(draft)) {
+    choose_c10d(draft, conf);
+  } else {
+    choose_static(draft);
+    if (!join_timeout) join_timeout = conf.static_timeout;
+  }
+
+  policy.min_nodes = request.min_nodes;
+  policy.max_nodes = request.max_nodes;
+  policy.join_timeout = draft.rendezvous.timeout.value_or(join_timeout.value_or(policy.join_timeout));
+  policy.last_call = conf.last_call.value_or(policy.last_call);
+  if (!policy.heartbeat_timeout) policy.heartbeat_timeout = conf.silence;
+  settings.bootstrap.timeout = policy.join_timeout;
+  settings.bootstrap.is_host = conf.is_host;
+}
+
+// Wrapper scripts pass these flags with empty values, which torchrun takes as unset.
+std::optional<Value> unless_empty(const Value& value) {
+  return trim(value.text()).empty() ? std::nullopt : std::optional(value);
+}
+
+}  // namespace
+
+FlagGroup rendezvous_flags() {
+  return {
+      .title = "Nodes and rendezvous",
+      .flags =
+          {
+              {.name = "nnodes",
+               .value = "N|MIN:MAX",
+               .help = "The number of nodes, or the range within which the job shrinks and grows.",
+               .fallback = "all that the launcher started, else 1",
+               .variable = "PET_NNODES",
+               .torchrun = true,
+               .set = set_node_range},
+              {.name = "node-rank",
+               .value = "N",
+               .help = "This node's place in the job, from 0.",
+               .fallback = "the launcher's",
+               .variable = "PET_NODE_RANK",
+               .torchrun = true,
+               .set =
+                   [](Draft& draft, const Value& value) {
+                     draft.settings.allocation.node_rank = value.integer(0, most_nodes - 1);
+                   }},
+              {.name = "standalone",
+               .help = "Run on this node alone, whatever the allocation and the rendezvous flags say.",
+               .variable = "PET_STANDALONE",
+               .torchrun = true,
+               .set = [](Draft& draft, const Value&) { draft.settings.allocation.standalone = true; }},
+              {.name = "rdzv-backend",
+               .value = "MODE",
+               .help = "With `static`, the endpoint is the workers' `MASTER_ADDR` and `MASTER_PORT`. With "
+                       "`c10d`, "
+                       "only the agents meet there. Neither is needed under srun or mpiexec.",
+               .fallback = "static",
+               .variable = "PET_RDZV_BACKEND",
+               .torchrun = true,
+               .set = set_backend},
+              {.name = "rdzv-endpoint",
+               .value = "HOST[:PORT]",
+               .help =
+                   "The first node, or a running `hpclaunch coordinator`. The port is 29400 unless given.",
+               .fallback = "the allocation's first node",
+               .variable = "PET_RDZV_ENDPOINT",
+               .torchrun = true,
+               .set = [](Draft& draft,
+                         const Value& value) { draft.rendezvous.endpoint = unless_empty(value); }},
+              {.name = "rdzv-id",
+               .value = "ID",
+               .help = "The job's name, the same on every node. Workers get it as `TORCHELASTIC_RUN_ID`.",
+               .fallback = "made from the job's identity",
+               .variable = "PET_RDZV_ID",
+               .torchrun = true,
+               .set =
+                   [](Draft& draft, const Value& value) {
+                     draft.settings.run_id =
+                         value.text().empty() ? std::nullopt : std::optional(value.text());
+                   }},
+              {.name = "rdzv-timeout",
+               .value = "SECONDS",
+               .help = "How long to wait for the nodes to join.",
+               .fallback = "600",
+               .set = [](Draft& draft,
+                         const Value& value) { draft.rendezvous.timeout = value.positive_seconds(); }},
+              {.name = "rdzv-conf",
+               .value = "KEY=VALUE,...",
+               .help = "torchrun's settings: `join_timeout`, `last_call_timeout`, `keep_alive_interval`, "
+                       "`keep_alive_max_attempt`, `is_host`, `store_type` and `timeout`.",
+               .variable = "PET_RDZV_CONF",
+               .torchrun = true,
+               .set = [](Draft& draft, const Value& value) { draft.rendezvous.conf = value; }},
+              {.name = "master-addr",
+               .value = "HOST",
+               .help = "The first node, and the workers' `MASTER_ADDR`. Not used with `c10d`.",
+               .fallback = "an address that every node can reach",
+               .variable = "PET_MASTER_ADDR",
+               .torchrun = true,
+               .set =
+                   [](Draft& draft, const Value& value) {
+                     draft.rendezvous.master_addr =
+                         unless_empty(value) ? std::optional(read_host(value)) : std::nullopt;
+                   }},
+              {.name = "master-port",
+               .value = "PORT",
+               .help = "The workers' `MASTER_PORT`, in every attempt. Not used with `c10d`.",
+               .fallback = "29500 with `--master-addr`, else a free port for each attempt",
+               .variable = "PET_MASTER_PORT",
+               .torchrun = true,
+               .set = [](Draft& draft, const Value& value) { draft.rendezvous.master_port = value.port(); }},
+              {.name = "local-addr",
+               .value = "HOST",
+               .help = "The `MASTER_ADDR` that workers get if this is the first node.",
+               .variable = "PET_LOCAL_ADDR",
+               .torchrun = true,
+               .set =
+                   [](Draft& draft, const Value& value) {
+                     draft.settings.master.address =
+                         unless_empty(value) ? std::optional(read_host(value)) : std::nullopt;
+                   }},
+          },
+      .finish = finish};
+}
+
+}  // namespace hpclaunch::cli

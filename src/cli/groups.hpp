@@ -1,0 +1,22 @@
+// The groups of flags, each from a file of its own. programs.cpp puts them in order.
+#pragma once
+
+#include "hpclaunch/cli/draft.hpp"
+#include "hpclaunch/cli/flag.hpp"
+
+namespace hpclaunch::cli {
+
+inline constexpr int most_nodes = 1'000'000;
+
+FlagGroup command_flags();
+FlagGroup rendezvous_flags();
+FlagGroup network_flags();
+FlagGroup key_flags();
+FlagGroup store_flags();
+FlagGroup failure_flags();
+FlagGroup output_flags();
+FlagGroup torchrun_only_flags();
+FlagGroup daemon_flags();
+FlagGroup general_flags();
+
+}  // namespace hpclaunch::cli

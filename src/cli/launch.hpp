@@ -1,0 +1,19 @@
+// How this process was started, for the few choices that are made before the flags are known to be good.
+#pragma once
+
+#include "hpclaunch/allocation/allocation.hpp"
+#include "hpclaunch/base/error.hpp"
+#include "hpclaunch/net/socket.hpp"
+
+namespace hpclaunch::cli {
+
+inline allocation::Allocation find_launch(const Environment& environment) {
+  try {
+    return allocation::discover(environment, {}, net::host_name());
+  } catch (const UsageError&) {
+    // The agent discovers again, with the flags, and reports what is still wrong.
+    return {};
+  }
+}
+
+}  // namespace hpclaunch::cli

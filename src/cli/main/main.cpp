@@ -1,0 +1,63 @@
+// Reads the command line, runs what it asks for, and turns an Error into a message and a status.
+#include <unistd.h>
+
+#include <cerrno>
+#include <exception>
+#include <thread>
+
+#include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/fd.hpp"
+#include "hpclaunch/base/log.hpp"
+#include "hpclaunch/cli/complaint.hpp"
+#include "hpclaunch/cli/manual.hpp"
+#include "hpclaunch/cli/parser.hpp"
+#include "hpclaunch/runtime/run.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+int show(std::string_view text) {
+  if (!write_all(STDOUT_FILENO, text)) throw Error(1, "cannot write to stdout: " + errno_text(errno));
+  return exit_status::success;
+}
+
+Draft read_line(std::span<const std::string> arguments, const Environment& environment) {
+  try {
+    return parse(arguments, environment);
+  } catch (const UsageError&) {
+    if (another_task_complains(arguments, environment)) {
+      // A launcher kills every task when one fails, perhaps before the first has spoken.
+      std::this_thread::sleep_for(std::chrono::seconds(2));
+      log::set_level(Level::off);
+    }
+    throw;
+  }
+}
+
+int run(std::span<const std::string> arguments) {
+  const auto environment = Environment::of_this_process();
+  const Program& program = choose_program(arguments);
+  const Draft draft = read_line(arguments, environment);
+  if (draft.wants_help) return show(help_text(program));
+  if (draft.wants_version) return show(version_text());
+  if (draft.log_level) log::set_level(*draft.log_level);
+
+  if (program.name == "coordinator") return runtime::run_daemon(draft.daemon, environment);
+  return runtime::run_agent(draft.settings, environment);
+}
+
+}  // namespace
+}  // namespace hpclaunch::cli
+
+int main(int argc, char** argv) {
+  using namespace hpclaunch;
+  try {
+    return cli::run(std::vector<std::string>(argv + std::min(argc, 1), argv + argc));
+  } catch (const Error& error) {
+    log::write(Level::error, error.what());
+    return error.status();
+  } catch (const std::exception& error) {
+    log::write(Level::error, std::string("unexpected failure: ") + error.what());
+    return exit_status::cluster_failed;
+  }
+}

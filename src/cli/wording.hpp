@@ -1,0 +1,19 @@
+// How a flag is put into words, in every form of the manual.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "hpclaunch/cli/flag.hpp"
+
+namespace hpclaunch::cli {
+
+// "-r, --redirects STREAMS"
+std::string synopsis(const Flag& flag);
+
+// The help, then the choices and the default. It keeps its backquotes.
+std::string description(const Flag& flag);
+
+std::string without_backquotes(std::string text);
+
+}  // namespace hpclaunch::cli
