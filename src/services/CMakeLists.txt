@@ -1,1 +1,1 @@
-hpclaunch_module(services USES hpclaunch::base PRIVATE_USES Threads::Threads)
+hpclaunch_module(services USES hpclaunch::base hpclaunch::net PRIVATE_USES Threads::Threads)
