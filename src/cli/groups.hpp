@@ -13,6 +13,7 @@ FlagGroup rendezvous_flags();
 FlagGroup network_flags();
 FlagGroup key_flags();
 FlagGroup store_flags();
+FlagGroup framework_flags();
 FlagGroup failure_flags();
 FlagGroup output_flags();
 FlagGroup torchrun_only_flags();

@@ -18,6 +18,7 @@ const std::vector<Program>& programs() {
                key_flags(),
                store_flags(),
                failure_flags(),
+               framework_flags(),
                output_flags(),
                torchrun_only_flags(),
                general_flags(),

@@ -96,7 +96,7 @@ std::vector<std::string> command_of(const Options& options, const Worker& worker
 
 bool uses_extra_port(const Options& options) {
   const auto uses = [](const std::string& text) { return text.find("{port}") != std::string::npos; };
-  return (options.expand && std::ranges::any_of(options.command.words, uses)) ||
+  return options.frameworks.jax || (options.expand && std::ranges::any_of(options.command.words, uses)) ||
          std::ranges::any_of(options.wrapper, uses) ||
          std::ranges::any_of(options.variables, [&](const auto& variable) { return uses(variable.second); });
 }

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "command.hpp"
+#include "frameworks.hpp"
 #include "gpus.hpp"
 #include "grant.hpp"
 #include "hpclaunch/base/error.hpp"
@@ -125,6 +126,7 @@ Offer make_offer(const Inputs& inputs) {
     offer.scope = Offer::Scope::gpus;
   }
   check_fit(inputs, visible, kind == per_task ? inputs.allocation.tasks_on_node.value_or(1) : offer.workers);
+  check_inherited_mpi(inputs, offer);
   return offer;
 }
 
@@ -149,6 +151,7 @@ Plan plan_attempt(const Inputs& inputs, const Attempt& attempt) {
     worker.memory = memory_policy(inputs, worker.location, plan.notices);
     worker.gpu = worker.location.gpu;
     set_variables(worker, inputs, attempt, slot, visible, plan.notices);
+    set_framework_variables(worker, inputs, attempt, slot, visible, plan.notices);
   }
   if (inputs.options.binding.report && !inputs.options.dry_run.enabled) {
     // A line is its own topic, so a restart prints only the lines that have changed.

@@ -45,6 +45,7 @@ struct Draft {
   bool after_dashes = false;         // `--` ended the flags
   RendezvousFlags rendezvous;
   CommandFlags command;
+  bool detect_mpi = false;  // --mpi=auto
 
   // Printed once for the job.
   void warn(std::string topic, std::string text) {

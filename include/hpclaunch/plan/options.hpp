@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "hpclaunch/base/cpu_set.hpp"
+#include "hpclaunch/plan/framework_options.hpp"
 
 namespace hpclaunch::plan {
 
@@ -78,6 +79,7 @@ struct Options {
   std::vector<RankRange> wrapped_ranks;  // empty: all
   bool expand = false;
   DryRunOptions dry_run;
+  FrameworkOptions frameworks;
 };
 
 // Each reads one flag's value, or throws a UsageError that says what was expected.

@@ -1,0 +1,211 @@
+#include "mpi_library.hpp"
+
+#include <elf.h>
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <filesystem>
+
+#include "hpclaunch/base/fd.hpp"
+#include "hpclaunch/base/text.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using plan::Mpi;
+using Paths = std::vector<fs::path>;
+
+struct Sign {
+  std::string_view prefix;
+  Mpi mpi;
+};
+
+// Cray's libraries are libmpi_cray, libmpi_gnu_123 and so on. The rest are told by their ABI's number.
+constexpr std::array library_signs{
+    Sign{"libmpi_cray", Mpi::inherit},  Sign{"libmpi_gnu", Mpi::inherit}, Sign{"libmpi_nvidia", Mpi::inherit},
+    Sign{"libmpi_intel", Mpi::inherit}, Sign{"libmpi_amd", Mpi::inherit}, Sign{"libmpi_aocc", Mpi::inherit},
+    Sign{"libmpi.so.40", Mpi::pmix},    Sign{"libmpi.so.12", Mpi::pmi1},  Sign{"libmpich.so", Mpi::pmi1},
+    Sign{"libmpi_mpifh.so", Mpi::pmix}, Sign{"libmpifort.so", Mpi::pmi1}, Sign{"libmpichfort.so", Mpi::pmi1}};
+
+constexpr std::array module_signs{
+    Sign{"cray-mpich", Mpi::inherit}, Sign{"openmpi", Mpi::pmix},  Sign{"hpcx", Mpi::pmix},
+    Sign{"mvapich", Mpi::pmi1},       Sign{"mpich", Mpi::pmi1},    Sign{"impi", Mpi::pmi1},
+    Sign{"intel-mpi", Mpi::pmi1},     Sign{"intelmpi", Mpi::pmi1}, Sign{"intel-oneapi-mpi", Mpi::pmi1}};
+
+// What `mpiexec` is a link to.
+constexpr std::array launcher_signs{Sign{"mpiexec.hydra", Mpi::pmi1}, Sign{"orterun", Mpi::pmix},
+                                    Sign{"mpirun", Mpi::pmix}};
+
+template <class Signs>
+std::optional<Mpi> match(const Signs& signs, std::string_view name) {
+  const auto sign =
+      std::ranges::find_if(signs, [&](const Sign& each) { return name.starts_with(each.prefix); });
+  return sign == signs.end() ? std::nullopt : std::optional(sign->mpi);
+}
+
+bool is_file(const fs::path& path) {
+  std::error_code missing;
+  return fs::is_regular_file(path, missing);
+}
+
+template <class Record>
+std::vector<Record> read_records(const Fd& file, std::uint64_t offset, std::uint64_t count) {
+  std::vector<Record> records(std::min<std::uint64_t>(count, 1024));
+  const ssize_t got =
+      ::pread(file.get(), records.data(), records.size() * sizeof(Record), static_cast<off_t>(offset));
+  records.resize(got < 0 ? 0 : static_cast<std::size_t>(got) / sizeof(Record));
+  return records;
+}
+
+// The DT_NEEDED entries of a 64-bit ELF file; none for anything else.
+std::vector<std::string> needed_libraries(const fs::path& path) {
+  if (!is_file(path)) return {};
+  const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const auto header = read_records<Elf64_Ehdr>(file, 0, 1);
+  if (header.empty() || std::memcmp(header[0].e_ident, ELFMAG, SELFMAG) != 0) return {};
+  const auto segments = read_records<Elf64_Phdr>(file, header[0].e_phoff, header[0].e_phnum);
+  const auto dynamic = std::ranges::find(segments, Elf64_Word{PT_DYNAMIC}, &Elf64_Phdr::p_type);
+  if (dynamic == segments.end()) return {};
+  const auto entries =
+      read_records<Elf64_Dyn>(file, dynamic->p_offset, dynamic->p_filesz / sizeof(Elf64_Dyn));
+  const auto strings = std::ranges::find(entries, DT_STRTAB, &Elf64_Dyn::d_tag);
+  if (strings == entries.end()) return {};
+  const std::uint64_t address = strings->d_un.d_ptr;
+  const auto holder = std::ranges::find_if(segments, [&](const Elf64_Phdr& segment) {
+    return segment.p_type == PT_LOAD && address - segment.p_vaddr < segment.p_filesz;
+  });
+  if (holder == segments.end()) return {};
+
+  std::vector<std::string> names;
+  for (const Elf64_Dyn& entry : entries) {
+    if (entry.d_tag != DT_NEEDED) continue;
+    const auto name =
+        read_records<char>(file, address - holder->p_vaddr + holder->p_offset + entry.d_un.d_val, 255);
+    names.emplace_back(name.begin(), std::ranges::find(name, '\0'));
+  }
+  return names;
+}
+
+Paths listed_in(const Environment& environment, std::string_view variable) {
+  Paths folders;
+  for (const std::string& entry : split(environment.get(variable).value_or(""), ':')) {
+    if (!entry.empty()) folders.emplace_back(entry);
+  }
+  return folders;
+}
+
+fs::path find_program(const std::string& word, const Environment& environment) {
+  if (word.find('/') != std::string::npos) return word;
+  for (const fs::path& folder : listed_in(environment, "PATH")) {
+    if (is_file(folder / word)) return folder / word;
+  }
+  return {};
+}
+
+Paths entries_starting(const fs::path& folder, std::string_view prefix) {
+  Paths found;
+  std::error_code unreadable;
+  for (fs::directory_iterator entry(folder, unreadable), end; entry != end; entry.increment(unreadable)) {
+    if (entry->path().filename().string().starts_with(prefix)) found.push_back(entry->path());
+  }
+  std::ranges::sort(found);
+  return found;
+}
+
+// A virtual environment may use the packages of the installation that its interpreter links to.
+Paths package_folders(const fs::path& python, const Environment& environment) {
+  Paths folders = listed_in(environment, "PYTHONPATH");
+  std::error_code missing;
+  for (const fs::path& program : {python, fs::canonical(python, missing)}) {
+    for (const char* lib : {"lib", "lib64"}) {
+      for (const fs::path& version : entries_starting(program.parent_path().parent_path() / lib, "python3")) {
+        folders.push_back(version / "site-packages");
+        folders.push_back(version / "dist-packages");
+      }
+    }
+  }
+  return folders;
+}
+
+std::optional<MpiChoice> linked_by(const fs::path& file) {
+  for (const std::string& library : needed_libraries(file)) {
+    if (const auto mpi = match(library_signs, library))
+      return MpiChoice{*mpi, fmt::format("{} links {}", file.string(), library)};
+  }
+  return std::nullopt;
+}
+
+std::optional<MpiChoice> linked_by_packages(const fs::path& python, const Environment& environment) {
+  for (const fs::path& folder : package_folders(python, environment)) {
+    Paths extensions = entries_starting(folder / "mpi4py", "MPI.");
+    std::erase_if(extensions, [](const fs::path& file) { return file.extension() != ".so"; });
+    // mpi4py's wheels hold one for each MPI, and take whichever library they find.
+    if (extensions.size() > 1) return std::nullopt;
+    if (!extensions.empty()) return linked_by(extensions.front());
+    if (auto choice = linked_by(folder / "torch/lib/libtorch_cpu.so")) return choice;
+  }
+  return std::nullopt;
+}
+
+std::optional<MpiChoice> linked_by_command(const std::vector<std::string>& command,
+                                           const Environment& environment) {
+  // Any word may be the program, after `env`, `numactl` or a profiler.
+  for (const std::string& word : command) {
+    const fs::path program = find_program(word, environment);
+    auto choice = program.filename().string().starts_with("python") ? linked_by_packages(program, environment)
+                                                                    : linked_by(program);
+    if (choice) return choice;
+  }
+  return std::nullopt;
+}
+
+std::optional<MpiChoice> loaded_in(const Environment& environment) {
+  for (const fs::path& module : listed_in(environment, "LOADEDMODULES")) {
+    // Sites file them as openmpi/5.0 or as mpi/OpenMPI/5.0.
+    for (const fs::path& part : module) {
+      if (const auto mpi = match(module_signs, to_lower(part.string())))
+        return MpiChoice{*mpi, fmt::format("the module {} is loaded", module.string())};
+    }
+  }
+  for (const fs::path& folder : listed_in(environment, "LD_LIBRARY_PATH")) {
+    for (const fs::path& library : entries_starting(folder, "libmpi")) {
+      if (const auto mpi = match(library_signs, library.filename().string()))
+        return MpiChoice{*mpi, fmt::format("LD_LIBRARY_PATH has {}", library.string())};
+    }
+  }
+  std::error_code missing;
+  const fs::path launcher = fs::canonical(find_program("mpiexec", environment), missing);
+  if (const auto mpi = match(launcher_signs, launcher.filename().string()))
+    return MpiChoice{*mpi, fmt::format("mpiexec on PATH is {}", launcher.string())};
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<MpiChoice> choose_mpi(const std::vector<std::string>& command, const Environment& environment) {
+  auto linked = linked_by_command(command, environment);
+  if (!linked) return loaded_in(environment);
+  // cray-mpich-abi stands in for MPICH's library under that library's name.
+  if (linked->mpi == Mpi::pmi1 &&
+      environment.get("LOADEDMODULES").value_or("").find("cray-mpich-abi") != std::string::npos)
+    return MpiChoice{Mpi::inherit, "the module cray-mpich-abi is loaded"};
+  return linked;
+}
+
+bool names_mpi4py(const std::vector<std::string>& command) {
+  const auto module = std::ranges::find(command, "-m");
+  if (module != command.end() && module + 1 != command.end() && module[1].starts_with("mpi4py")) return true;
+  const auto script =
+      std::ranges::find_if(command, [](const std::string& word) { return word.ends_with(".py"); });
+  if (script == command.end() || !is_file(*script)) return false;
+  // An indented import may never run.
+  const std::string text = "\n" + read_file(*script, 65536).value_or("");
+  return text.find("\nfrom mpi4py") != std::string::npos || text.find("\nimport mpi4py") != std::string::npos;
+}
+
+}  // namespace hpclaunch::cli
