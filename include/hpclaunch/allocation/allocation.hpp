@@ -22,6 +22,13 @@ struct Request {
   std::optional<std::string> hostfile;
 };
 
+// Whether this agent is the one to run the coordinator. `maybe`: nothing ranks it among the agents that
+// could, so the first of them to listen does.
+enum class Heads : std::uint8_t { no, maybe, yes };
+
+// The interface to the launcher by which its tasks can pass a value to each other.
+enum class Pmi : std::uint8_t { none, pmi1, pmix };
+
 struct Allocation {
   std::string scheduler;  // "slurm", "pbs", ...; empty for none
   std::string launcher;   // "srun", "hydra", ...; empty where the user started each agent
@@ -38,6 +45,20 @@ struct Allocation {
   std::optional<int> task_rank;
   std::optional<int> tasks_on_node;
   std::optional<int> local_task_rank;
+
+  // What node_index and node_count will be if all nodes have equal runs of tasks; for a dry run.
+  int likely_node_index = 0;
+  int likely_node_count = 1;
+  // The node count is the scheduler's, and the launcher may have started fewer.
+  bool node_count_assumed = false;
+
+  Heads heads = Heads::yes;
+  std::optional<std::string> head_name;  // the name by which the head can probably be reached
+  bool head_name_certain = false;        // and every agent knows it
+  bool one_host = true;                  // all agents are known to be on this host
+  bool enough_alone = true;              // others may join, but the job needs none
+  Pmi pmi = Pmi::none;
+  std::optional<std::string> submit_directory;
 
   std::optional<std::int64_t> end_time;  // seconds since the epoch
   std::vector<Notice> notices;

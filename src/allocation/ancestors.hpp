@@ -1,0 +1,18 @@
+// The processes above this one, for the few facts that a launcher leaves out of the environment.
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace hpclaunch::allocation {
+
+struct Ancestor {
+  int pid = 0;
+  bool has_terminal = false;
+  std::vector<std::string> words;  // its command line; never empty
+};
+
+// This process first, then its parent, and so on for as far as /proc shows them.
+std::vector<Ancestor> ancestors();
+
+}  // namespace hpclaunch::allocation

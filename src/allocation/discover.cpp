@@ -1,0 +1,75 @@
+// Joins what the scheduler, the launcher and the flags say into one Allocation.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "hpclaunch/base/error.hpp"
+#include "placing.hpp"
+
+namespace hpclaunch::allocation {
+namespace {
+
+// Both lists go from the inside out: mpiexec may start its daemons with srun, Flux may run in a Slurm job,
+// and srun and Flux set PALS's variables on Cray machines.
+constexpr std::array schedulers{flux_job, slurm_job, pbs_job, lsf_job, grid_engine_job};
+constexpr std::array launchers{jsrun_launch, open_mpi_launch, hydra_launch, mvapich_launch,
+                               flux_launch,  srun_launch,     pals_launch,  pbsdsh_launch};
+
+template <class Sources>
+auto first_found(const Sources& sources, const Environment& environment) {
+  for (const auto source : sources) {
+    if (auto found = source(environment)) return found;
+  }
+  return decltype(sources[0](environment)){};
+}
+
+Allocation from_job(const Job& job) {
+  Allocation allocation{
+      .scheduler = job.scheduler, .job_id = job.id, .submit_directory = job.submit_directory};
+  assign(allocation, "end_time", allocation.end_time, job.end_time);
+  return allocation;
+}
+
+// As in a loop of `srun -N1 -n1 hpclaunch --node-rank I &`, where the launcher is only a remote shell.
+bool started_one_by_one(const Launch& launch, const Context& context) {
+  const Request& request = context.request;
+  if (launch.task_count.value != 1 || request.max_nodes.value_or(1) == 1) return false;
+  if (request.node_rank) return true;
+  if (!request.has_endpoint) return false;
+  return request.min_nodes != request.max_nodes ||
+         std::cmp_greater_equal(list_nodes(context).nodes.size(), request.min_nodes.value_or(1));
+}
+
+}  // namespace
+
+Listing list_nodes(const Context& context) {
+  if (context.request.hostfile) {
+    Listing listing = read_node_file(*context.request.hostfile, "--hostfile");
+    if (listing.nodes.empty()) {
+      throw UsageError(
+          fmt::format("on {}, {}; give a file that every node can read", context.host, listing.source));
+    }
+    return listing;
+  }
+  return context.job.read_nodes ? context.job.read_nodes()
+                                : Listing{.source = "no scheduler lists the nodes"};
+}
+
+Allocation discover(const Environment& environment, const Request& request, const std::string& host_name) {
+  const Job job = first_found(schedulers, environment).value_or(Job{});
+  const Context context{.environment = environment, .request = request, .job = job, .host = host_name};
+  Allocation allocation = from_job(job);
+  if (request.standalone) {
+    make_lone(allocation, context, "--standalone");
+  } else if (const auto launch = first_found(launchers, environment);
+             launch && !started_one_by_one(*launch, context)) {
+    place_task(allocation, context, *launch);
+  } else {
+    place_unlaunched(allocation, context);
+  }
+  return allocation;
+}
+
+}  // namespace hpclaunch::allocation

@@ -1,0 +1,161 @@
+// The place of an agent that no launcher started: alone, or one of several that the user starts.
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <random>
+
+#include "ancestors.hpp"
+#include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/text.hpp"
+#include "hpclaunch/net/socket.hpp"
+#include "placing.hpp"
+
+namespace hpclaunch::allocation {
+namespace {
+
+constexpr std::string_view container_fix =
+    "let the launcher's variables into the container (leave out --cleanenv), or run hpclaunch outside it";
+
+bool in_container(const Environment& environment) {
+  return environment.has("APPTAINER_CONTAINER") || environment.has("SINGULARITY_CONTAINER");
+}
+
+// The launcher whose task this is, although none of its variables came through.
+std::optional<std::string> hidden_launcher() {
+  constexpr std::array<std::string_view, 5> daemons{"pmi_proxy", "orted", "prted", "palsd", "flux-shell"};
+  for (const Ancestor& process : ancestors()) {
+    const std::string& name = process.words[0];
+    if (name.starts_with("slurmstepd: [")) {
+      // Steps have numbers, as in [12.0], and scripts and logins have names, as in [12.batch].
+      const std::string step = name.substr(name.find('.') + 1);
+      return parse_number(step.substr(0, step.find_first_of("] "))) ? std::optional("srun") : std::nullopt;
+    }
+    if (std::ranges::any_of(daemons, [&](auto daemon) { return name.ends_with(daemon); })) return "mpiexec";
+  }
+  return std::nullopt;
+}
+
+std::string launch_line(const Job& job, std::size_t nodes) {
+  std::string words = job.launch_words;
+  if (const auto blank = words.find("{}"); blank != std::string::npos)
+    words.replace(blank, 2, std::to_string(nodes));
+  return words + " hpclaunch ...";
+}
+
+[[noreturn]] void refuse_many_nodes(const Context& context, int nodes) {
+  std::string fix = "start it with srun or mpiexec, or start one on each node with --rdzv-endpoint HOST:PORT";
+  if (!context.job.scheduler.empty()) {
+    fix = "start one on each node with: " + launch_line(context.job, static_cast<std::size_t>(nodes));
+  } else if (in_container(context.environment)) {
+    fix = fmt::format("{}, or give --rdzv-endpoint HOST:PORT", container_fix);
+  }
+  throw UsageError(
+      fmt::format("--nnodes asks for {} nodes, but hpclaunch on {} has no launcher and no endpoint by which "
+                  "to find the others; {}",
+                  nodes, context.host, fix));
+}
+
+void warn_of_unused_nodes(Allocation& allocation, const Context& context) {
+  const std::size_t listed = list_nodes(context).nodes.size();
+  std::string text;
+  if (listed > 1) {
+    text = fmt::format("the job has {} nodes, but hpclaunch runs on {} alone; to use them all, run: {}",
+                       listed, context.host, launch_line(context.job, listed));
+  } else if (context.job.scheduler.empty() && in_container(context.environment)) {
+    if (const auto launcher = hidden_launcher()) {
+      text = fmt::format(
+          "{} started this container, but its variables are missing, so hpclaunch runs on {} alone; {}",
+          *launcher, context.host, container_fix);
+    }
+  }
+  if (!text.empty()) {
+    allocation.notices.push_back(
+        {.topic = "unused-nodes", .text = text + " (--standalone or --nnodes 1 silences this)"});
+  }
+}
+
+// Names are compared only here, where there is no rank.
+int find_this_host(const Listing& listing, const std::string& host) {
+  if (const auto index = find_node(listing.nodes, host)) return *index;
+  for (const auto& each : net::interface_addresses()) {
+    if (const auto index = find_node(listing.nodes, each.address)) return *index;
+  }
+  if (listing.nodes.size() == 1 && same_node(listing.nodes[0], "localhost")) return 0;
+  constexpr std::size_t most_shown = 8;
+  const NodeList shown(listing.nodes.begin(), listing.nodes.begin() + static_cast<std::ptrdiff_t>(std::min(
+                                                                          most_shown, listing.nodes.size())));
+  throw UsageError(fmt::format(
+      "this host calls itself {}, which is not exactly one of the nodes in {} ({}{}); list it by that name, "
+      "or give --node-rank",
+      quote(host), listing.source, join(shown, ", "), listing.nodes.size() > most_shown ? ", ..." : ""));
+}
+
+void place_in_host_file(Allocation& allocation, const Context& context) {
+  Listing listing = list_nodes(context);
+  const int count = static_cast<int>(listing.nodes.size());
+  if (!allocation.node_index) {
+    assign(allocation, "node_index", allocation.node_index,
+           {find_this_host(listing, context.host), "this host's place in --hostfile"});
+  }
+  if (allocation.node_index >= count || context.request.min_nodes > count) {
+    const bool rank_at_fault = allocation.node_index >= count;
+    throw UsageError(
+        fmt::format("{} is {}, but --hostfile names {}", rank_at_fault ? "--node-rank" : "--nnodes",
+                    (rank_at_fault ? allocation.node_index : context.request.min_nodes).value_or(0),
+                    counted(count, "node")));
+  }
+  assign(allocation, "node_count", allocation.node_count, {count, listing.source});
+  allocation.likely_node_count = count;
+  allocation.head_name = listing.nodes.front();
+  allocation.head_name_certain = true;
+  allocation.alone = count == 1 && !context.request.has_endpoint;
+  allocation.enough_alone = count == 1;
+  // Each node may have its own copy of the file, spelled its own way.
+  allocation.identity = fmt::format("hostfile/{}/{}", ::getuid(), count);
+  allocation.nodes = std::move(listing.nodes);
+  allocation.sources["nodes"] = listing.source;
+}
+
+}  // namespace
+
+void make_lone(Allocation& allocation, const Context& context, const std::string& why) {
+  std::random_device random;
+  allocation.identity = fmt::format("alone/{:08x}{:08x}", random(), random());
+  allocation.nodes = {context.host};
+  allocation.node_count = allocation.task_count = allocation.tasks_on_node = 1;
+  allocation.node_index = allocation.task_rank = allocation.local_task_rank = 0;
+  for (const char* field :
+       {"nodes", "node_count", "node_index", "task_count", "task_rank", "tasks_on_node", "local_task_rank"}) {
+    allocation.sources[field] = why;
+  }
+}
+
+void place_unlaunched(Allocation& allocation, const Context& context) {
+  const Request& request = context.request;
+  const int most = request.max_nodes.value_or(1);
+  if (!request.has_endpoint && !request.hostfile && !(request.node_rank && most > 1)) {
+    if (request.min_nodes > 1) refuse_many_nodes(context, request.min_nodes.value_or(1));
+    if (request.max_nodes != 1) warn_of_unused_nodes(allocation, context);
+    make_lone(allocation, context, "no launcher");
+    return;
+  }
+
+  // Such agents may come from ssh or from several batch jobs, so no job's id is common to them.
+  allocation.identity = request.has_endpoint ? "endpoint" : fmt::format("ranks/{}", ::getuid());
+  allocation.alone = false;
+  allocation.one_host = false;
+  allocation.enough_alone = most == 1;
+  allocation.likely_node_count = most;
+  assign(allocation, "node_index", allocation.node_index, {request.node_rank, "--node-rank"});
+  if (request.hostfile) {
+    place_in_host_file(allocation, context);
+    if (request.has_endpoint) allocation.identity = "endpoint";
+  }
+  allocation.likely_node_index = allocation.node_index.value_or(0);
+  // Even node 0 looks for a head before it becomes one, so that a second node 0 is found out.
+  allocation.heads = allocation.likely_node_index == 0 ? Heads::maybe : Heads::no;
+}
+
+}  // namespace hpclaunch::allocation
