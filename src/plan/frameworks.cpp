@@ -14,6 +14,9 @@ using Values = std::vector<std::pair<std::string, std::string>>;
 
 std::string text(int number) { return std::to_string(number); }
 
+// Follows --virtual-local-rank: code passes it to set_device, and DeepSpeed insists that all agree.
+std::string device_rank(const Worker& worker) { return worker.environment.get("LOCAL_RANK").value_or("0"); }
+
 void set_all(Worker& worker, const Values& values, const std::string& source) {
   for (const auto& [name, value] : values) worker.set(name, value, source);
 }
@@ -39,8 +42,7 @@ void describe_workers_as_slurm_tasks(Worker& worker, const Placement& placement)
   const int on_node = placement.local_world_size;
   set_all(worker,
           {{"SLURM_PROCID", text(worker.rank)},
-           // Code passes it to set_device, so it follows --virtual-local-rank.
-           {"SLURM_LOCALID", worker.environment.get("LOCAL_RANK").value_or("0")},
+           {"SLURM_LOCALID", device_rank(worker)},
            {"SLURM_NTASKS", text(placement.world_size)}},
           source);
 
@@ -90,7 +92,7 @@ void set_open_mpi_ranks(Worker& worker, const Placement& placement, const std::s
   set_all(worker,
           {{"OMPI_COMM_WORLD_RANK", text(worker.rank)},
            {"OMPI_COMM_WORLD_SIZE", text(placement.world_size)},
-           {"OMPI_COMM_WORLD_LOCAL_RANK", text(worker.local_rank)},
+           {"OMPI_COMM_WORLD_LOCAL_RANK", device_rank(worker)},
            {"OMPI_COMM_WORLD_LOCAL_SIZE", text(placement.local_world_size)}},
           source);
 }

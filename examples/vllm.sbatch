@@ -1,0 +1,12 @@
+#!/bin/bash
+# Serves one model with vLLM across nodes: sbatch vllm.sbatch MODEL. Checked against vLLM's source; not run.
+#SBATCH --nodes=2 --ntasks-per-node=1 --gpus-per-node=4 --exclusive
+
+# vLLM starts a process for each GPU by itself, so each node has one worker. It meets at a tcp:// address,
+# where its own rank 0 must listen: hence --store-mode reserve. Only the first node serves the API.
+# shellcheck disable=SC2016
+srun hpclaunch --store-mode reserve --max-restarts 3 --expand -- \
+  bash -c '((GROUP_RANK == 0)) || set -- "$@" --headless; exec "$@"' - \
+  vllm serve "$1" --distributed-executor-backend mp \
+  --tensor-parallel-size 4 --pipeline-parallel-size '{nnodes}' \
+  --nnodes '{nnodes}' --node-rank '{node_rank}' --master-addr '{master_addr}' --master-port '{port}'

@@ -1,0 +1,42 @@
+"""The store beside PyTorch's, and the start of MPI beside each library's own mpiexec."""
+
+import re
+import time
+
+from bench.measure import HPCLAUNCH, PROGRAMS, TORCHRUN, Row, Samples, gain_row
+from support import mpi as libraries
+
+CLIENTS = 1000
+ROUNDS = 20
+
+
+def store(sandbox):
+    # torchrun's agent serves PyTorch's libuv store to its workers, as hpclaunch serves its own.
+    def rate(launcher):
+        return float(sandbox.run(launcher, "--no-python", PROGRAMS / "store_load", CLIENTS, ROUNDS).stdout)
+
+    ours, theirs = zip(*((rate(HPCLAUNCH), rate(TORCHRUN)) for _ in range(7)))
+    work = f"The store: connect, set, wait, get and barrier at {CLIENTS:,} clients"
+    yield gain_row(work, Samples(ours, "op/s"), "PyTorch's libuv store", Samples(theirs, "op/s"), 1.5)
+
+
+def time_to_init(sandbox, launcher, library):
+    command = [library.program, "time"]
+    env = {**libraries.ENV, "OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
+    began = time.monotonic()
+    moments = re.findall(r"initialized at (\S+)", sandbox.run(launcher, command, env=env).stdout)
+    assert len(moments) == 4
+    return max(map(float, moments)) - began
+
+
+def mpi(sandbox):
+    for name, library, flags in (
+        ("MPICH 5", libraries.MPICH_5, []),
+        ("Open MPI 4", libraries.OPEN_MPI_4, ["--oversubscribe"]),
+        ("Open MPI 5", libraries.OPEN_MPI_5, ["--oversubscribe"]),
+    ):
+        launchers = [HPCLAUNCH, library.flag, "--nproc-per-node=4", "--"], [library.mpiexec, flags, "-n", 4]
+        pairs = [[time_to_init(sandbox, launcher, library) for launcher in launchers] for _ in range(15)]
+        ours, theirs = (Samples(times, "s") for times in zip(*pairs))
+        work = f"From launch to the end of `MPI_Init` on 4 ranks, {name}"
+        yield Row(work, ours, f"its mpiexec {theirs}", theirs / ours, "0.83×", ours / theirs <= 1.2)
