@@ -53,10 +53,7 @@ std::string help_text(const Program& program) {
   }
   text += fmt::format("\n{}.\n", program.summary);
   if (program.name.empty()) {
-    text +=
-        "Under srun or mpiexec it finds the nodes by itself. torchrun's flags work as they are.\n"
-        "\n  srun hpclaunch --nproc-per-node gpu train.py\n"
-        "\nSubcommands, each with its own --help:\n";
+    text += fmt::format("{}\n\n  {}\n\nSubcommands, each with its own --help:\n", introduction, example);
     for (const auto& other : programs()) {
       if (!other.name.empty()) text += entry(std::string(other.name), std::string(other.summary) + ".");
     }

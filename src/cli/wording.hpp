@@ -8,6 +8,10 @@
 
 namespace hpclaunch::cli {
 
+inline constexpr std::string_view introduction =
+    "Under srun or mpiexec it finds the nodes by itself. torchrun's flags work as they are.";
+inline constexpr std::string_view example = "srun hpclaunch --nproc-per-node gpu train.py";
+
 // "-r, --redirects STREAMS"
 std::string synopsis(const Flag& flag);
 

@@ -10,4 +10,11 @@ namespace hpclaunch::cli {
 std::string help_text(const Program& program);
 std::string version_text();
 
+// docs/flags.md
+std::string reference_page();
+std::string man_page();
+
+std::string bash_completion();
+std::string zsh_completion();
+
 }  // namespace hpclaunch::cli
