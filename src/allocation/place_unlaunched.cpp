@@ -135,7 +135,8 @@ void make_lone(Allocation& allocation, const Context& context, const std::string
 void place_unlaunched(Allocation& allocation, const Context& context) {
   const Request& request = context.request;
   const int most = request.max_nodes.value_or(1);
-  if (!request.has_endpoint && !request.hostfile && !(request.node_rank && most > 1)) {
+  if (!request.has_endpoint && !request.hostfile &&
+      !((request.node_rank || request.has_directory) && most > 1)) {
     if (request.min_nodes > 1) refuse_many_nodes(context, request.min_nodes.value_or(1));
     if (request.max_nodes != 1) warn_of_unused_nodes(allocation, context);
     make_lone(allocation, context, "no launcher");
@@ -143,7 +144,7 @@ void place_unlaunched(Allocation& allocation, const Context& context) {
   }
 
   // Such agents may come from ssh or from several batch jobs, so no job's id is common to them.
-  allocation.identity = request.has_endpoint ? "endpoint" : fmt::format("ranks/{}", ::getuid());
+  allocation.identity = request.has_endpoint ? "endpoint" : fmt::format("folder/{}", ::getuid());
   allocation.alone = false;
   allocation.one_host = false;
   allocation.enough_alone = most == 1;

@@ -145,4 +145,12 @@ int connect_error(int socket) {
   return error;
 }
 
+std::string source_address_for(const std::string& address) {
+  const auto target = to_socket_address({address, 1});
+  if (!target) return {};
+  const Fd socket(::socket(target->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (::connect(socket.get(), &target->any, size_of(*target)) != 0) return {};
+  return local_endpoint(socket.get()).host;
+}
+
 }  // namespace hpclaunch::net

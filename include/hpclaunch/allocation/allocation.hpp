@@ -18,7 +18,8 @@ struct Request {
   std::optional<int> min_nodes;  // --nnodes N gives both
   std::optional<int> max_nodes;
   std::optional<int> node_rank;
-  bool has_endpoint = false;  // the user named the head
+  bool has_endpoint = false;   // the user named the head
+  bool has_directory = false;  // or a folder to meet in
   std::optional<std::string> hostfile;
 };
 

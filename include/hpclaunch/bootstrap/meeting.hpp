@@ -4,9 +4,11 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <variant>
+#include <vector>
 
 #include "hpclaunch/allocation/allocation.hpp"
 #include "hpclaunch/base/environment.hpp"
@@ -55,6 +57,10 @@ struct Meeting {
   std::variant<Hosting, Connected> role;
   std::string identity;               // for the greeting
   std::optional<std::string> secret;  // nothing with --auth none
+  // This host's place on the network that --interface chose, which the workers should use too.
+  std::optional<net::InterfaceAddress> chosen_network;
+  // Keep these until the agent exits: they let slow agents find the head, and then tidy up.
+  std::vector<std::shared_ptr<void>> loose_ends;
 };
 
 // Blocks until `options.timeout` at the most, and logs what it is waiting for. It runs before the event

@@ -77,4 +77,7 @@ Fd reserve(const PortRequest& request);
 Fd start_connect(const Endpoint& endpoint);
 int connect_error(int socket);
 
+// The address of this host from which the kernel would reach `address`; empty for none. Sends nothing.
+std::string source_address_for(const std::string& address);
+
 }  // namespace hpclaunch::net

@@ -1,0 +1,4 @@
+hpclaunch_module(bootstrap
+  USES hpclaunch::allocation hpclaunch::net hpclaunch::protocol
+  PRIVATE_USES Threads::Threads)
+add_subdirectory(helpers)

@@ -1,0 +1,11 @@
+add_compile_definitions(HPCLAUNCH_VERSION="${PROJECT_VERSION}")
+if(TARGET PkgConfig::pmix)
+  hpclaunch_helper(hpclaunch-pmix-exchange SOURCES pmix_exchange.cpp USES PkgConfig::pmix)
+  add_dependencies(hpclaunch_bootstrap hpclaunch-pmix-exchange)
+endif()
+if(TARGET MPI::MPI_C)
+  hpclaunch_helper(hpclaunch-mpi-exchange SOURCES mpi_exchange.cpp USES MPI::MPI_C)
+  # Their C++ bindings are in a library of their own, which is not linked.
+  target_compile_definitions(hpclaunch-mpi-exchange PRIVATE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  add_dependencies(hpclaunch_bootstrap hpclaunch-mpi-exchange)
+endif()

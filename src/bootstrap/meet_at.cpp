@@ -1,0 +1,89 @@
+// Meeting at a host that the user named. An agent on that host listens, unless a daemon or another agent
+// already does, and all others dial.
+#include <algorithm>
+
+#include "claim.hpp"
+#include "hpclaunch/allocation/node_list.hpp"
+#include "waiting.hpp"
+
+namespace hpclaunch::bootstrap {
+namespace {
+
+using namespace std::chrono_literals;
+using allocation::Heads;
+
+// With one port and no launcher, the head cannot go elsewhere if another program has that port.
+constexpr Duration longest_occupation = 30s;
+constexpr Duration doubt_before_listening = 1s;
+
+std::optional<std::string> own_address_among(const std::vector<std::string>& addresses) {
+  if (addresses.empty()) return std::nullopt;
+  const auto own = net::interface_addresses();
+  for (const std::string& address : addresses) {
+    if (net::is_loopback(address) || std::ranges::count(own, address, &net::InterfaceAddress::address) > 0)
+      return address;
+  }
+  return std::nullopt;
+}
+
+// Only an endpoint that is written as loopback keeps the listener there: a host's own name often resolves
+// to 127.0.1.1, while other hosts reach it by that same name.
+net::PortRequest where_to_listen(const std::string& host) {
+  if (net::is_loopback(host)) return {.loopback_only = true, .address = net::parse_address(host)};
+  return {.loopback_only = net::resolve_at_once(host) && !net::parse_address(host)};
+}
+
+bool may_host(const Terms& terms) {
+  if (terms.options.is_host == false) return false;
+  if (!terms.allocation.launcher.empty()) return terms.allocation.local_task_rank.value_or(0) == 0;
+  return !terms.options.derive_port || terms.allocation.heads != Heads::no;
+}
+
+// The first node may be meant although the name does not lead to it from there, as behind a NAT.
+bool is_first(const Terms& terms) {
+  if (terms.allocation.launcher.empty()) return terms.allocation.node_index == 0;
+  return terms.allocation.heads == Heads::yes;
+}
+
+}  // namespace
+
+Meeting meet_at(const Terms& terms, const std::string& host, const std::vector<std::uint16_t>& ports) {
+  Claim here{.ports = ports, .where = where_to_listen(host)};
+  if (terms.options.is_host == true) return claim(here, terms);
+  const bool hosts = may_host(terms);
+  if (hosts && !net::resolve_at_once(host) && allocation::same_node(host, net::host_name())) {
+    here.rival_address = "127.0.0.1";
+    return claim(here, terms);
+  }
+
+  Dialer dialer = make_dialer(terms);
+  dialer.follow("endpoint", {.name = host, .ports = ports, .credentials = terms.credentials});
+  Waiting waiting(terms);
+  // The first node listens while it dials, and is the head if anyone comes.
+  TimePoint listen_at = hosts && is_first(terms) ? Clock::now() + doubt_before_listening : TimePoint::max();
+  Fd listener;
+  std::vector<std::string> seen;
+  while (true) {
+    if (auto addresses = dialer.addresses_of("endpoint"); hosts && addresses != seen) {
+      seen = std::move(addresses);
+      here.rival_address = own_address_among(seen);
+      listener = here.rival_address ? Fd() : std::move(listener);
+      if (here.rival_address) return claim(here, terms);
+    }
+    if (Clock::now() >= listen_at) {
+      listen_at = TimePoint::max();
+      for (auto port = ports.begin(); !listener && port != ports.end(); ++port)
+        listener = net::try_listen({.port = *port});
+    }
+    if (auto meeting = dialer.step(std::min({waiting.due(), listen_at, Clock::now() + 1s}), {listener.get()}))
+      return std::move(*meeting);
+    if (listener && net::wait_readable(listener.get(), Clock::now()))
+      return make_meeting(Hosting{std::move(listener)}, terms.credentials);
+    if (ports.size() == 1 && dialer.longest_occupation() > longest_occupation) {
+      waiting.give_up(dialer.account(), "Give another port in --rdzv-endpoint");
+    }
+    if (Clock::now() >= waiting.due()) waiting.report(dialer.account());
+  }
+}
+
+}  // namespace hpclaunch::bootstrap

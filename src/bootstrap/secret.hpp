@@ -1,0 +1,27 @@
+// Where an agent's key comes from.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/bootstrap/meeting.hpp"
+
+namespace hpclaunch::bootstrap {
+
+struct Secret {
+  std::string text;
+  std::string origin;  // for messages
+};
+
+inline constexpr std::string_view how_to_share_a_key =
+    "give every node the same key with --secret-file FILE or HPCLAUNCH_SECRET, or do without with --auth "
+    "none";
+
+// That of --secret-file or HPCLAUNCH_SECRET. All of these throw UsageError.
+std::optional<Secret> given_secret(const KeyOptions& options, const Environment& environment);
+
+// That of the key file in the first of `folders` that has one or can take one.
+Secret stored_secret(const std::vector<std::string>& folders);
+
+}  // namespace hpclaunch::bootstrap
