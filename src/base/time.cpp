@@ -17,6 +17,8 @@ std::optional<Duration> parse_seconds(std::string_view text) {
   return std::chrono::round<Duration>(std::chrono::duration<double>(*seconds));
 }
 
+double seconds_since_epoch() { return to_seconds(std::chrono::system_clock::now().time_since_epoch()); }
+
 double to_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
 
 std::string describe(Duration duration) {

@@ -26,6 +26,7 @@ struct Policy {
   std::optional<Duration> hang_timeout;
   std::optional<Duration> startup_timeout;  // unset: the hang time-out
   bool health_check = false;
+  Duration grace = std::chrono::seconds(30);  // --shutdown-timeout
 
   bool operator==(const Policy&) const = default;
 };

@@ -15,6 +15,9 @@ using Duration = Clock::duration;
 // Seconds, with an optional fraction, from zero to ten years.
 std::optional<Duration> parse_seconds(std::string_view text);
 
+// The wall clock, for what must be compared with times that others recorded.
+double seconds_since_epoch();
+
 double to_seconds(Duration duration);
 
 // "250 ms", "1.5 s", "12 min", "3.2 h".

@@ -1,0 +1,118 @@
+// The job's history. The coordinator sends it to one agent, which prints it and writes the reports.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "hpclaunch/base/time.hpp"
+
+namespace hpclaunch::protocol {
+
+// Why an attempt or a job ended.
+struct Cause {
+  enum class Kind : std::uint8_t {
+    exited,       // a worker's exit status was not 0
+    killed,       // a worker died of a signal that hpclaunch did not send
+    cannot_run,   // exec failed
+    hung,         // the watchdog
+    node_lost,    // a closed or silent connection
+    cluster,      // too few nodes joined or are healthy, or a port cannot be had
+    usage,        // flags or an allocation that cannot work
+    interrupted,  // an agent got a stop signal
+    resized,      // more nodes came to an elastic job
+  };
+
+  Kind kind = Kind::exited;
+  int status = 0;
+  std::string host;
+  std::optional<int> rank;
+  std::optional<int> local_rank;
+  std::optional<int> pid;
+  std::optional<int> signal;
+  std::string gpu;
+  std::string message;  // one line
+  std::string excerpt;  // a traceback or the last lines of stderr
+  std::string hint;     // the likely cause and its fix
+  // The worker's last words say that a peer went away, so the fault is likely elsewhere.
+  bool collateral = false;
+  std::optional<double> error_time;  // from the error file: seconds since the epoch
+
+  bool operator==(const Cause&) const = default;
+};
+
+// Workers of a hung attempt that were all in the same place.
+struct StuckGroup {
+  std::string ranks;  // "0-2,5"
+  int count = 0;
+  std::string host;  // of the first
+  std::string state;
+  std::string stack;
+
+  bool operator==(const StuckGroup&) const = default;
+};
+
+struct AttemptStarted {
+  int attempt = 0;
+  int nodes = 0;
+  int workers = 0;
+  int spares = 0;
+  std::string master_addr;
+  int master_port = 0;
+
+  bool operator==(const AttemptStarted&) const = default;
+};
+
+// The first sign of trouble, which need not turn out to be the root cause.
+struct FailureSeen {
+  int attempt = 0;
+  Cause cause;
+
+  bool operator==(const FailureSeen&) const = default;
+};
+
+struct NodeLeftOut {
+  enum class Reason : std::uint8_t { lost, unhealthy, keeps_failing };
+  std::string host;
+  Reason reason = Reason::lost;
+  std::string detail;
+
+  bool operator==(const NodeLeftOut&) const = default;
+};
+
+struct CheckpointWarning {
+  int signal = 0;
+
+  bool operator==(const CheckpointWarning&) const = default;
+};
+
+struct AttemptEnded {
+  int attempt = 0;
+  std::optional<Cause> cause;  // none for success
+  int followers = 0;           // other workers that failed before they were told to stop
+  std::vector<StuckGroup> stuck;
+  Duration stopping{};  // from the first sign of trouble until the last worker was gone
+  bool restart = false;
+  std::string outlook;  // "restart 1 of 3", or why there is none
+
+  bool operator==(const AttemptEnded&) const = default;
+};
+
+struct JobEnded {
+  int status = 0;
+  std::optional<Cause> cause;
+
+  bool operator==(const JobEnded&) const = default;
+};
+
+struct Event {
+  Duration elapsed{};  // since the first agent joined
+  std::variant<AttemptStarted, FailureSeen, NodeLeftOut, CheckpointWarning, AttemptEnded, JobEnded> what;
+  bool replayed = false;  // an agent that has since been lost has already printed it
+
+  bool operator==(const Event&) const = default;
+};
+
+}  // namespace hpclaunch::protocol

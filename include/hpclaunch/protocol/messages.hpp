@@ -1,0 +1,220 @@
+// What agents and the coordinator say to each other; proto/README.md is the specification.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "hpclaunch/base/notice.hpp"
+#include "hpclaunch/base/placement.hpp"
+#include "hpclaunch/base/policy.hpp"
+#include "hpclaunch/protocol/events.hpp"
+
+namespace hpclaunch::protocol {
+
+inline constexpr int max_workers_per_node = 4096;
+inline constexpr std::size_t max_addresses_per_message = 4096;
+inline constexpr std::size_t max_chunk_size = std::size_t{256} * 1024;
+
+// A piece of an all-gather, in either direction.
+struct Chunk {
+  int attempt = 0;
+  std::string data;  // any bytes
+  bool last = true;
+
+  bool operator==(const Chunk&) const = default;
+};
+
+// ---- From an agent ----
+
+// An agent's place in its launch, as far as it knows it.
+struct Position {
+  bool launched = false;  // by srun, mpiexec or the like, which will start no more agents later
+  std::optional<int> task_rank;
+  std::optional<int> task_count;
+  std::optional<int> node_index;
+  std::optional<int> node_count;
+  std::optional<int> tasks_on_node;
+
+  bool operator==(const Position&) const = default;
+};
+
+struct Join {
+  std::string job;                    // tells a daemon's jobs apart; the default for TORCHELASTIC_RUN_ID
+  std::optional<std::string> run_id;  // --rdzv-id
+  std::string host;
+  Position position;
+  std::vector<std::string> node_names;  // the allocation's, from its first task only
+  std::vector<std::string> addresses;
+  std::optional<std::string> advertised;  // MASTER_ADDR, should this agent be the master
+  Offer offer;
+  Policy policy;
+  std::optional<std::string> problem;  // why this agent cannot run workers, for the head to say once
+
+  bool operator==(const Join&) const = default;
+};
+
+struct Ping {
+  int sequence = 0;
+
+  bool operator==(const Ping&) const = default;
+};
+
+struct Checked {
+  int attempt = 0;
+  std::optional<std::string> problem;
+
+  bool operator==(const Checked&) const = default;
+};
+
+struct Hosting {
+  int attempt = 0;
+  int port = 0;
+  int extra_port = 0;
+  bool agent_store = true;
+  std::optional<std::string> problem;
+
+  bool operator==(const Hosting&) const = default;
+};
+
+struct Failed {
+  int attempt = 0;
+  Cause cause;
+
+  bool operator==(const Failed&) const = default;
+};
+
+// None of this agent's workers, or their descendants, is left.
+struct Ended {
+  int attempt = 0;
+
+  bool operator==(const Ended&) const = default;
+};
+
+struct Activity {
+  int attempt = 0;
+  std::optional<Duration> idle;  // none: no worker has shown any sign of life yet
+
+  bool operator==(const Activity&) const = default;
+};
+
+struct Stuck {
+  int attempt = 0;
+  int rank = 0;
+  std::string state;
+  std::string stack;
+
+  bool operator==(const Stuck&) const = default;
+};
+
+struct Interrupted {
+  int signal = 0;
+
+  bool operator==(const Interrupted&) const = default;
+};
+
+struct Warned {
+  int signal = 0;
+  // By --warn-before, so no worker has had the signal yet; else by the scheduler, which tells every agent.
+  bool by_clock = false;
+
+  bool operator==(const Warned&) const = default;
+};
+
+// This agent's workers are gone and it can start no more, but it waits for the verdict.
+struct Retired {
+  std::string reason;
+
+  bool operator==(const Retired&) const = default;
+};
+
+// The end of the job has been printed, so that others may exit and their launcher kill the rest.
+struct Reported {
+  bool operator==(const Reported&) const = default;
+};
+
+using ToCoordinator = std::variant<Join, Ping, Checked, Hosting, Failed, Ended, Activity, Stuck, Interrupted,
+                                   Warned, Retired, Reported, Notice, Chunk>;
+
+// ---- From the coordinator ----
+
+struct Welcome {
+  std::string run_id;
+  std::optional<Duration> heartbeat_timeout;  // none for the agent that holds the coordinator
+  // Another node could take this one's place, so its keeper must enforce the time-out.
+  bool replaceable = false;
+
+  bool operator==(const Welcome&) const = default;
+};
+
+struct Pong {
+  int sequence = 0;
+
+  bool operator==(const Pong&) const = default;
+};
+
+struct Check {
+  int attempt = 0;
+
+  bool operator==(const Check&) const = default;
+};
+
+// Asks the master to open the attempt's store, once it has all of the addresses.
+struct Host {
+  int attempt = 0;
+  std::vector<std::string> addresses;
+  bool last = true;
+  bool loopback_only = false;
+
+  bool operator==(const Host&) const = default;
+};
+
+struct Start {
+  int attempt = 0;
+  int max_restarts = 0;
+  Placement placement;
+  std::string master_addr;
+  int master_port = 0;
+  int extra_port = 0;
+  bool agent_store = true;
+  std::string own_addr;  // by which other hosts reach this agent; empty in a job on one host
+
+  bool operator==(const Start&) const = default;
+};
+
+struct Probe {
+  int attempt = 0;
+
+  bool operator==(const Probe&) const = default;
+};
+
+struct Stop {
+  enum class Reason : std::uint8_t { failure, signal, hang };
+  int attempt = 0;
+  int signal = 0;
+  Reason reason = Reason::failure;
+
+  bool operator==(const Stop&) const = default;
+};
+
+struct Warn {
+  int signal = 0;
+
+  bool operator==(const Warn&) const = default;
+};
+
+// The last message on a connection.
+struct Verdict {
+  int status = 0;
+  std::string refusal;  // for this agent to print: why it is turned away from a job that goes on
+
+  bool operator==(const Verdict&) const = default;
+};
+
+using ToAgent =
+    std::variant<Welcome, Pong, Check, Host, Start, Probe, Stop, Warn, Verdict, Notice, Event, Chunk>;
+
+}  // namespace hpclaunch::protocol

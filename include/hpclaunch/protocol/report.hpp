@@ -1,0 +1,38 @@
+// The JSON of --events and --report; proto/ has their schemas.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/protocol/events.hpp"
+
+namespace hpclaunch::protocol {
+
+inline constexpr int report_version = 1;
+
+struct AttemptRecord {
+  AttemptStarted start;
+  Duration started{};  // since the first agent joined
+  std::optional<Duration> ended;
+  std::optional<AttemptEnded> end;
+};
+
+struct Report {
+  std::string run_id;
+  double start_time = 0;  // seconds since the epoch
+  Duration elapsed{};
+  std::optional<int> status;  // none while the job runs
+  std::optional<Cause> cause;
+  int restarts = 0;
+  Duration lost_to_restarts{};
+  std::vector<AttemptRecord> attempts;
+  std::vector<NodeLeftOut> nodes_left_out;
+};
+
+// One line, with its newline. `time` is in seconds since the epoch.
+std::string event_line(const Event& event, const std::string& run_id, double time);
+
+std::string report_text(const Report& report);
+
+}  // namespace hpclaunch::protocol

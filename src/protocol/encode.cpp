@@ -1,0 +1,60 @@
+#include "hpclaunch/protocol/codec.hpp"
+#include "hpclaunch/protocol/report.hpp"
+#include "json_writer.hpp"
+
+namespace hpclaunch::protocol {
+
+void fields(JsonWriter& io, AttemptRecord& record) {
+  fields(io, record.start);
+  io("started", record.started);
+  io("ended", record.ended);
+  if (record.end) fields(io, *record.end);
+}
+
+namespace {
+
+// By value, here and below: fields() serves the reader too, so it takes nothing const.
+template <class Message>
+std::string encode_message(Message message) {
+  JsonWriter io;
+  io.alternative("type", message);
+  return io.text();
+}
+
+JsonWriter versioned(std::string run_id) {
+  JsonWriter io;
+  int format = report_version;
+  io("version", format);
+  io("run_id", run_id);
+  return io;
+}
+
+}  // namespace
+
+std::string encode(const ToCoordinator& message) { return encode_message(message); }
+std::string encode(const ToAgent& message) { return encode_message(message); }
+
+std::string event_line(const Event& event, const std::string& run_id, double time) {
+  JsonWriter io = versioned(run_id);
+  Event copy = event;
+  io("time", time);
+  io("elapsed", copy.elapsed);
+  io.alternative("event", copy.what);
+  return io.text() + '\n';
+}
+
+std::string report_text(const Report& report) {
+  JsonWriter io = versioned(report.run_id);
+  Report copy = report;
+  io("start_time", copy.start_time);
+  io("elapsed", copy.elapsed);
+  io("status", copy.status);
+  io("cause", copy.cause);
+  io("restarts", copy.restarts);
+  io("lost_to_restarts", copy.lost_to_restarts);
+  io("attempts", copy.attempts);
+  io("nodes_left_out", copy.nodes_left_out);
+  return io.text(2) + '\n';
+}
+
+}  // namespace hpclaunch::protocol
