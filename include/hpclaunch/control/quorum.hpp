@@ -1,0 +1,56 @@
+// How many nodes a job expects and needs, and what to say while some are missing.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/control/roster.hpp"
+
+namespace hpclaunch::control {
+
+class Quorum {
+ public:
+  Quorum() = default;
+  explicit Quorum(const protocol::Join& first);
+
+  // Later agents may know more: only the first node need be able to read a node file.
+  void learn(const protocol::Join& join);
+  // Why this agent's flags do not fit the job's.
+  [[nodiscard]] std::optional<std::string> mismatch(const protocol::Join& join) const;
+
+  // Nobody else is expected.
+  [[nodiscard]] bool complete(const Roster& roster, int turned_away) const;
+  // The launcher's node count is now certain.
+  void settle(const Roster& roster);
+  // Why the launcher's nodes can never be enough.
+  [[nodiscard]] std::optional<std::string> impossible() const;
+  [[nodiscard]] std::optional<Notice> surplus() const;
+
+  [[nodiscard]] int least() const;
+  [[nodiscard]] int most() const;
+  [[nodiscard]] bool launched() const { return launched_; }
+  // More nodes are expected than are needed.
+  [[nodiscard]] bool can_lose_nodes() const;
+
+  // "3/4 joined, waiting for n3"
+  [[nodiscard]] std::string progress(const Roster& roster) const;
+
+ private:
+  [[nodiscard]] int expected_nodes() const;
+  [[nodiscard]] std::string missing(const Roster& roster) const;
+
+  Policy policy_;
+  std::string first_host_;
+  std::optional<std::string> run_id_;
+  bool launched_ = false;
+  std::optional<int> task_count_;
+  std::optional<int> node_count_;
+  int tasks_on_first_node_ = 1;
+  std::vector<std::string> names_;
+};
+
+// {0, 1, 2, 5} is "0-2,5". The numbers must be in order.
+std::string as_ranges(const std::vector<int>& numbers);
+
+}  // namespace hpclaunch::control

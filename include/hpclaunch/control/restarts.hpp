@@ -1,0 +1,31 @@
+// Whether a failed attempt is followed by another, and how soon.
+#pragma once
+
+#include <string>
+
+#include "hpclaunch/base/policy.hpp"
+#include "hpclaunch/protocol/events.hpp"
+
+namespace hpclaunch::control {
+
+class Restarts {
+ public:
+  struct Decision {
+    bool restart = false;
+    Duration delay{};
+    bool refilled = false;
+    std::string outlook;
+  };
+
+  // `after_warning`: a checkpoint warning came shortly before the failure.
+  Decision decide(const Policy& policy, const protocol::Cause& cause, Duration ran_for, bool after_warning);
+
+ private:
+  int used_ = 0;
+  int quick_failures_ = 0;
+};
+
+// A script that saves on a checkpoint warning and then exits non-zero means the job to end.
+bool answers_warning(const protocol::Cause& cause);
+
+}  // namespace hpclaunch::control

@@ -1,0 +1,1 @@
+hpclaunch_module(control USES hpclaunch::base hpclaunch::protocol)

@@ -1,0 +1,81 @@
+#include "hpclaunch/control/blame.hpp"
+
+#include <algorithm>
+
+#include "hpclaunch/control/quorum.hpp"
+
+namespace hpclaunch::control {
+namespace {
+using protocol::Cause;
+
+constexpr std::size_t most_places = 16;
+// Error files count in whole seconds, on clocks that need not agree.
+constexpr double clock_doubt = 2;
+
+int weight(const Cause& cause) {
+  if (cause.kind == Cause::Kind::resized) return 0;
+  if (cause.collateral) return 1;
+  // A node that has gone silent explains why all the others have stopped moving.
+  return cause.kind == Cause::Kind::hung ? 2 : 3;
+}
+
+// Among equals the first to be reported stands, unless error files show that it was not the first to fail.
+bool outranks(const Cause& later, const Cause& root) {
+  if (weight(later) != weight(root)) return weight(later) > weight(root);
+  return later.error_time && root.error_time && *later.error_time + clock_doubt <= *root.error_time;
+}
+
+bool is_worker_failure(const Cause& cause) {
+  return cause.kind == Cause::Kind::exited || cause.kind == Cause::Kind::killed ||
+         cause.kind == Cause::Kind::cannot_run;
+}
+
+}  // namespace
+
+void Blame::add(const Cause& cause, std::optional<AgentId> agent) {
+  if (is_worker_failure(cause)) ++failed_workers_;
+  if (root_ && !outranks(cause, *root_)) return;
+  root_ = cause;
+  agent_ = cause.collateral ? std::nullopt : agent;
+}
+
+int Blame::followers() const { return failed_workers_ - (root_ && is_worker_failure(*root_) ? 1 : 0); }
+
+void Blame::add_stuck(const protocol::Stuck& stuck, AgentId agent, const std::string& host) {
+  std::pair key{stuck.state, stuck.stack};
+  if (places_.size() >= most_places && !places_.contains(key)) key = {"in various other places", ""};
+  Place& place = places_[key];
+  if (place.ranks.empty() || stuck.rank < place.ranks.front()) {
+    place.ranks.insert(place.ranks.begin(), stuck.rank);
+    place.agent = agent;
+    place.host = host;
+  } else {
+    place.ranks.push_back(stuck.rank);
+  }
+}
+
+std::vector<protocol::StuckGroup> Blame::judge_hang() {
+  std::vector<decltype(places_)::value_type*> rarest_first;
+  for (auto& entry : places_) rarest_first.push_back(&entry);
+  std::ranges::sort(rarest_first, {}, [](const auto* entry) {
+    return std::pair(entry->second.ranks.size(), entry->second.ranks[0]);
+  });
+
+  std::vector<protocol::StuckGroup> groups;
+  for (auto* entry : rarest_first) {
+    auto& [where, place] = *entry;
+    std::ranges::sort(place.ranks);
+    groups.push_back({as_ranges(place.ranks), static_cast<int>(place.ranks.size()), place.host, where.first,
+                      where.second});
+  }
+  if (root_ && root_->kind == Cause::Kind::hung && groups.size() > 1 && groups[0].count == 1 &&
+      groups[1].count > 1) {
+    const Place& odd = rarest_first[0]->second;
+    root_->rank = odd.ranks[0];
+    root_->host = odd.host;
+    agent_ = odd.agent;
+  }
+  return groups;
+}
+
+}  // namespace hpclaunch::control

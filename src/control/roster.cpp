@@ -1,0 +1,146 @@
+#include "hpclaunch/control/roster.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace hpclaunch::control {
+namespace {
+
+// Agents with the same key are one node. With no key, as when started by hand, each is its own.
+std::string node_key(const protocol::Join& join) {
+  if (join.position.node_index) return "#" + std::to_string(*join.position.node_index);
+  return join.position.launched ? "@" + join.host : "";
+}
+
+}  // namespace
+
+std::optional<std::string> Roster::conflict(const protocol::Join& join) const {
+  const auto& position = join.position;
+  if (position.task_rank && by_task_.contains(*position.task_rank)) {
+    const Member& other = member(by_task_.at(*position.task_rank));
+    return fmt::format(
+        "{} and {} both are task {} of this launch, so two launches have met. Run them one after the other, "
+        "or "
+        "give each its own --rdzv-endpoint",
+        nodes_.at(other.node).host, join.host, *position.task_rank);
+  }
+  const auto known = by_key_.find(node_key(join));
+  if (known == by_key_.end()) return std::nullopt;
+  const Node& node = nodes_.at(known->second);
+  if (position.launched && node.host == join.host) return std::nullopt;
+  return fmt::format(
+      "{} and {} both claim node rank {}. Give each node its own --node-rank, or leave the flag out",
+      node.host, join.host, node.index.value_or(0));
+}
+
+void Roster::add(AgentId id, const protocol::Join& join, const Link& link) {
+  const auto& position = join.position;
+  const std::string key = node_key(join);
+  const auto known = by_key_.find(key);
+  const NodeId node_id = known != by_key_.end() ? known->second : next_node_++;
+  if (known == by_key_.end()) {
+    nodes_[node_id] = {.host = join.host,
+                       .key = key,
+                       .index = position.node_index,
+                       .first_task = position.task_rank,
+                       .missing_tasks = key.empty() ? 1 : position.tasks_on_node.value_or(1)};
+    if (!key.empty()) by_key_[key] = node_id;
+  }
+  members_[id] = {id, node_id, link, position.task_rank, join.offer, join.addresses, join.advertised};
+  if (position.task_rank) by_task_[*position.task_rank] = id;
+
+  Node& node = nodes_.at(node_id);
+  const auto place = std::ranges::upper_bound(node.members, position.task_rank, {},
+                                              [this](AgentId other) { return member(other).task_rank; });
+  node.members.insert(place, id);
+  node.first_task = std::min(node.first_task, position.task_rank);
+  if (node.missing_tasks > 0 && --node.missing_tasks == 0 && !node.lost) ++present_nodes_;
+  ++agents_ever_seen_;
+  ++revision_;
+}
+
+void Roster::lose_node_of(AgentId id) {
+  Node& node = node_of(id);
+  if (node.present()) --present_nodes_;
+  node.lost = true;
+  ++revision_;
+}
+
+void Roster::remove(AgentId id) {
+  lose_node_of(id);
+  const Member gone = std::move(members_.extract(id).mapped());
+  if (gone.task_rank) by_task_.erase(*gone.task_rank);
+  Node& node = nodes_.at(gone.node);
+  std::erase(node.members, id);
+  if (!node.members.empty() || node.missing_tasks > 0) return;
+  by_key_.erase(node.key);
+  nodes_.erase(gone.node);
+}
+
+std::vector<AgentId> Roster::everyone() const {
+  std::vector<AgentId> ids;
+  ids.reserve(members_.size());
+  for (const auto& [id, unused] : members_) ids.push_back(id);
+  return ids;
+}
+
+// A node that has an index gets that place. The rest fill the gaps by task rank, else by arrival.
+std::vector<NodeId> Roster::in_allocation_order() const {
+  std::vector<std::pair<int, NodeId>> indexed;
+  std::vector<std::pair<int, NodeId>> others;
+  for (const auto& [id, node] : nodes_) {
+    if (!node.present() || !node.healthy) continue;
+    (node.index ? indexed : others).emplace_back(node.index.value_or(node.first_task.value_or(0)), id);
+  }
+  std::ranges::sort(indexed);
+  std::ranges::sort(others);
+  std::vector<NodeId> order;
+  auto other = others.begin();
+  for (const auto& [index, id] : indexed) {
+    while (std::ssize(order) < index && other != others.end()) order.push_back((other++)->second);
+    order.push_back(id);
+  }
+  for (; other != others.end(); ++other) order.push_back(other->second);
+  return order;
+}
+
+bool Roster::seat(int least, int most) {
+  const std::vector<NodeId> usable = in_allocation_order();
+  if (std::ssize(usable) < least) return false;
+  const auto failing = [this](NodeId id) { return nodes_.at(id).keeps_failing(); };
+  const int good = static_cast<int>(std::ssize(usable) - std::ranges::count_if(usable, failing));
+  int wanted = std::clamp(good, least, most);
+  int failing_wanted = std::max(0, wanted - good);
+
+  std::unordered_set<NodeId> unseated(usable.begin(), usable.end());
+  const auto take = [&](NodeId id) {
+    if (wanted == 0 || !unseated.contains(id) || (failing(id) && failing_wanted == 0)) return false;
+    if (failing(id)) --failing_wanted;
+    --wanted;
+    unseated.erase(id);
+    return true;
+  };
+  std::vector<std::optional<NodeId>> next;
+  next.reserve(seats_.size());
+  for (const NodeId id : seats_) next.push_back(take(id) ? std::optional(id) : std::nullopt);
+  std::size_t vacancy = 0;
+  for (const NodeId id : usable) {
+    if (!take(id)) continue;
+    while (vacancy < next.size() && next[vacancy]) ++vacancy;
+    if (vacancy == next.size()) next.emplace_back();
+    next[vacancy] = id;
+  }
+  seats_.clear();
+  for (const auto& id : next) {
+    if (id) seats_.push_back(*id);
+  }
+  return true;
+}
+
+void Roster::forget_blames() {
+  for (auto& [id, node] : nodes_) node.blames = 0;
+}
+
+}  // namespace hpclaunch::control
