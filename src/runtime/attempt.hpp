@@ -1,0 +1,86 @@
+// This agent's part of one attempt: starts its workers, and turns their exits into causes.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "context.hpp"
+#include "oom.hpp"
+
+namespace hpclaunch::runtime {
+
+struct RunningWorker {
+  plan::Worker plan;
+  workers::ProcessId id = 0;
+  std::optional<pid_t> pid;
+  bool exited = false;
+  std::optional<TimePoint> paused_since;
+};
+
+class Attempt {
+ public:
+  struct Handlers {
+    std::function<void(protocol::Cause)> failed;
+    // No process is left, and all failures have been reported. It may destroy the attempt.
+    std::function<void()> over;
+  };
+
+  Attempt(Context& context, const protocol::Start& start, Handlers handlers);
+
+  // Apart from the constructor, since it may call the handlers.
+  void launch();
+  void stop(int signal, Duration grace, bool maybe_sent);
+  void on_keeper_event(const workers::KeeperEvent& event);
+
+  // Every agent that has workers must call this equally often; all then get all parts, in rank order.
+  void all_gather(std::string mine, std::function<void(std::vector<std::string>)> done);
+  void on_chunk(const protocol::Chunk& chunk);
+
+  // A failure in a worker's name, for the caller to complete and hand to fail().
+  [[nodiscard]] protocol::Cause cause_for(const RunningWorker& worker) const;
+  void fail(protocol::Cause cause) const { handlers_.failed(std::move(cause)); }
+
+  [[nodiscard]] const protocol::Start& start() const { return start_; }
+  [[nodiscard]] const std::vector<RunningWorker>& workers() const { return workers_; }
+
+ private:
+  struct Gathering {
+    std::string mine;
+    std::function<void(std::vector<std::string>)> done;
+  };
+
+  void plan_workers();
+  void spawn(std::vector<workers::WorkerStreams> streams);
+  RunningWorker* find(workers::ProcessId id);
+  void handle(const workers::Spawned& event);
+  void handle(const workers::Exited& event);
+  void handle(const workers::Paused& event);
+  void handle(const workers::Unhandled& event);
+  void handle(const workers::Emptied& event);
+  void handle(const auto& /*event*/) {}
+  void report_exit(const RunningWorker& worker, const workers::Exited& exit, const workers::Remains& remains);
+  void name_paused_workers();
+  void finish_if_over();
+  void send_gathering();
+
+  Context* context_;
+  protocol::Start start_;
+  Handlers handlers_;
+  Inbox inbox_;
+  std::vector<RunningWorker> workers_;
+  OomCounter oom_;
+
+  std::optional<double> stopped_at_;  // seconds since the epoch
+  bool emptied_ = false;
+  int remains_awaited_ = 0;
+  Timer flush_limit_;
+  Alarm pause_alarm_;
+
+  std::deque<Gathering> gatherings_;
+  std::string gathered_;
+};
+
+}  // namespace hpclaunch::runtime

@@ -1,0 +1,30 @@
+// What the parts of a running agent share.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "hpclaunch/plan/planner.hpp"
+#include "hpclaunch/protocol/messages.hpp"
+#include "hpclaunch/runtime/settings.hpp"
+#include "hpclaunch/workers/keeper.hpp"
+#include "hpclaunch/workers/output.hpp"
+#include "loop.hpp"
+
+namespace hpclaunch::runtime {
+
+struct Context {
+  const Settings& settings;
+  const plan::Inputs& inputs;
+  const std::string& scratch;  // a private folder, removed at exit
+  Loop& loop;
+  workers::Keeper& keeper;
+  workers::Output& output;
+
+  // To the coordinator. A Notice sent this way is printed by the head, once for its topic.
+  std::function<void(protocol::ToCoordinator)> send;
+  std::string run_id;
+  workers::ProcessId next_process_id = 0;
+};
+
+}  // namespace hpclaunch::runtime

@@ -1,0 +1,34 @@
+// Runs --health-check once, under the keeper, so that nothing it starts is left behind.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+#include "context.hpp"
+
+namespace hpclaunch::runtime {
+
+class HealthCheck {
+ public:
+  // `done` gets what went wrong, if anything, and may destroy the check.
+  HealthCheck(Context& context, int attempt, std::function<void(std::optional<std::string>)> done);
+
+  void abort(const std::string& problem);
+  void on_keeper_event(const workers::KeeperEvent& event);
+
+ private:
+  void read_output();
+
+  Context* context_;
+  std::function<void(std::optional<std::string>)> done_;
+  workers::ProcessId id_;
+  Fd pipe_;
+  std::optional<Watch> watch_;
+  std::string output_;
+  Timer limit_;
+  bool stopping_ = false;
+  std::optional<std::string> problem_;
+};
+
+}  // namespace hpclaunch::runtime

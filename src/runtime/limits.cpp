@@ -1,0 +1,35 @@
+#include "limits.hpp"
+
+#include <fmt/core.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include "hpclaunch/net/socket.hpp"
+
+namespace hpclaunch::runtime {
+
+void raise_descriptor_limit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = limit.rlim_max;
+  ::setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+long descriptor_limit() {
+  rlimit limit{};
+  ::getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<long>(std::min<rlim_t>(limit.rlim_cur, INT32_MAX));
+}
+
+std::optional<std::string> descriptor_shortage(long connections, long workers) {
+  constexpr long own_use = 32;
+  constexpr long for_each_worker = 6;  // both ends of two pipes, and two log files
+  const long needed = own_use + connections + for_each_worker * workers;
+  if (needed <= descriptor_limit()) return std::nullopt;
+  return fmt::format(
+      "this job needs {} open files on {}, where the hard limit (ulimit -Hn) is {}. Have it raised", needed,
+      net::host_name(), descriptor_limit());
+}
+
+}  // namespace hpclaunch::runtime

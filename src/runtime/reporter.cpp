@@ -1,0 +1,91 @@
+#include "reporter.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/log.hpp"
+#include "hpclaunch/base/text.hpp"
+
+namespace hpclaunch::runtime {
+namespace {
+
+bool append(const std::string& path, std::string_view text) {
+  const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
+  return file && write_all(file.get(), text);
+}
+
+// Such as /dev/stdout or a named pipe, which a rename would replace.
+bool is_stream(const std::string& path) {
+  struct stat file{};
+  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") ||
+         (::stat(path.c_str(), &file) == 0 && !S_ISREG(file.st_mode));
+}
+
+int why_unwritable(const std::string& path) {
+  struct stat file{};
+  if (::stat(path.c_str(), &file) == 0 && S_ISDIR(file.st_mode)) return EISDIR;
+  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
+  return ::access(path.c_str(), W_OK) == 0 || ::access(folder.c_str(), W_OK) == 0 ? 0 : errno;
+}
+
+}  // namespace
+
+Reporter::Reporter(Context& context)
+    : context_(&context),
+      account_(context.settings.supervision.report_file.has_value()),
+      background_(context.loop) {}
+
+void Reporter::add(const protocol::Event& event) {
+  if (const auto notice = account_.add(event)) log::write(notice->level, notice->text);
+  if (event.replayed) return;
+
+  const SupervisionOptions& options = context_->settings.supervision;
+  const double time = seconds_since_epoch();
+  if (const auto& path = options.events_file) {
+    write(*path, [path = *path, line = protocol::event_line(event, context_->run_id, time)] {
+      return append(path, line);
+    });
+  }
+  // Kept current, so that there is a report even if this agent is killed.
+  if (const auto& path = options.report_file) {
+    protocol::Report report = account_.report();
+    report.run_id = context_->run_id;
+    report.start_time = time - to_seconds(event.elapsed);
+    write(*path, [path = *path, report = std::move(report)] {
+      if (is_stream(path)) return !report.status || append(path, protocol::report_text(report));
+      return replace_file(path, protocol::report_text(report));
+    });
+  }
+}
+
+void Reporter::write(const std::string& path, std::function<bool()> action) {
+  used_files_ = true;
+  background_.run([action = std::move(action)] { return action() ? 0 : errno; },
+                  [this, path](int error) {
+                    if (error != 0 && failed_paths_.insert(path).second) {
+                      log::print(Level::warning, "cannot write {} on {}: {}", quote(path),
+                                 context_->inputs.host, errno_text(error));
+                    }
+                  });
+}
+
+void Reporter::when_written(std::function<void()> done) {
+  if (!used_files_) return done();
+  background_.run([] { return true; }, [done = std::move(done)](bool /*unused*/) { done(); });
+}
+
+std::optional<std::string> unwritable_report(const SupervisionOptions& options) {
+  for (const auto& [flag, path] :
+       {std::pair{"--report", options.report_file}, {"--events", options.events_file}}) {
+    if (const int error = path ? why_unwritable(*path) : 0) {
+      return fmt::format("{} {} cannot be written: {}", flag, quote(*path), errno_text(error));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace hpclaunch::runtime

@@ -1,0 +1,36 @@
+// Prints the job's history and keeps --report and --events up to date. Only one agent of a job gets events.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <string>
+
+#include "background.hpp"
+#include "context.hpp"
+#include "hpclaunch/control/account.hpp"
+
+namespace hpclaunch::runtime {
+
+class Reporter {
+ public:
+  explicit Reporter(Context& context);
+
+  void add(const protocol::Event& event);
+  // Once all so far is in the files, or cannot be written.
+  void when_written(std::function<void()> done);
+
+ private:
+  void write(const std::string& path, std::function<bool()> action);
+
+  Context* context_;
+  control::Account account_;
+  Background background_;
+  bool used_files_ = false;
+  std::set<std::string> failed_paths_;
+};
+
+// A mistyped path is better found at the start than after hours of work.
+std::optional<std::string> unwritable_report(const SupervisionOptions& options);
+
+}  // namespace hpclaunch::runtime

@@ -1,0 +1,167 @@
+// An agent's start: the keeper, the allocation, the meeting with the head, and then the loop.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <climits>
+#include <csignal>
+#include <cstdlib>
+
+#include "hooks.hpp"
+#include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/log.hpp"
+#include "hpclaunch/runtime/inputs.hpp"
+#include "hpclaunch/runtime/run.hpp"
+#include "launcher_watch.hpp"
+#include "limits.hpp"
+#include "signal_watch.hpp"
+#include "supervisor.hpp"
+#include "walltime.hpp"
+
+namespace hpclaunch::runtime {
+namespace {
+
+// Past this many the names would not fit a frame, and the wait gives numbers in their place.
+constexpr std::size_t most_names_sent = 3000;
+
+// Otherwise a socket could become descriptor 1, and get the workers' output.
+void open_standard_streams() {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDWR);
+  }
+}
+
+// nohup means what it says. A shell ignores INT and QUIT in background jobs without being asked, and
+// workers that inherited that could not be stopped gently.
+void reclaim_stop_signals(std::vector<int>& signals) {
+  std::erase_if(signals, [](int signal) {
+    const auto before = std::signal(signal, SIG_DFL);
+    if (signal != SIGHUP || before != SIG_IGN) return false;
+    std::signal(signal, SIG_IGN);
+    return true;
+  });
+}
+
+// Until the loop runs there is nothing to stop, and the keeper ends with us.
+void exit_at_once_on(const std::vector<int>& signals) {
+  for (const int signal : signals) {
+    std::signal(signal, [](int caught) { ::_exit(exit_status::from_signal(caught)); });
+  }
+}
+
+std::string make_scratch(const Environment& environment) {
+  for (const auto& parent :
+       {environment.get_nonempty("TMPDIR").value_or("/tmp"), std::string("/tmp"), std::string("/dev/shm")}) {
+    std::string path = parent + "/hpclaunch-XXXXXX";
+    std::array<char, PATH_MAX> absolute{};
+    if (::mkdtemp(path.data()) != nullptr && ::realpath(path.c_str(), absolute.data()) != nullptr)
+      return absolute.data();
+  }
+  throw_errno("make a folder in TMPDIR, /tmp or /dev/shm on " + net::host_name());
+}
+
+// Scripts put TORCHELASTIC_RUN_ID into paths.
+std::string as_file_name(std::string text) {
+  std::ranges::replace_if(
+      text, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c < 0x80; }, '-');
+  return text;
+}
+
+protocol::Join introduce(const Settings& settings, const allocation::Allocation& allocation) {
+  protocol::Join join{.run_id = settings.run_id,
+                      .host = net::host_name(),
+                      .position = {.launched = !allocation.launcher.empty(),
+                                   .task_rank = allocation.task_rank,
+                                   .task_count = allocation.task_count,
+                                   .node_index = allocation.node_index,
+                                   .node_count = allocation.node_count,
+                                   .tasks_on_node = allocation.tasks_on_node},
+                      .advertised = settings.master.address,
+                      .policy = settings.policy};
+  join.policy.grace = settings.supervision.shutdown_timeout;
+  join.policy.health_check = settings.supervision.health_check.has_value();
+  if (allocation.alone) {
+    join.position = {.launched = true, .task_count = 1, .node_count = 1};
+    if (!join.advertised) return join;
+  }
+  for (const auto& entry : net::interface_addresses()) {
+    if (!net::is_loopback(entry.address)) join.addresses.push_back(entry.address);
+  }
+  return join;
+}
+
+}  // namespace
+
+int run_agent(const Settings& given, const Environment& environment) {
+  const TimePoint started = Clock::now();
+  Settings settings = given;
+  open_standard_streams();
+  reclaim_stop_signals(settings.supervision.stop_signals);
+  workers::Keeper keeper;
+
+  std::vector<int> signals{SIGUSR1, SIGUSR2};
+  std::erase_if(
+      signals, [&](int signal) { return std::ranges::count(settings.supervision.stop_signals, signal) > 0; });
+  block_signals(signals);
+  exit_at_once_on(settings.supervision.stop_signals);
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  raise_descriptor_limit();
+
+  const auto allocation = allocation::discover(environment, settings.allocation, net::host_name());
+  const auto launcher_daemon = allocation.launcher.empty() ? std::nullopt : find_launcher_daemon();
+  settings.notices.insert(settings.notices.end(), allocation.notices.begin(), allocation.notices.end());
+  protocol::Join join = introduce(settings, allocation);
+  plan::Inputs inputs{.host = join.host};
+  std::string scratch;
+  // An agent that cannot work still joins: then the head says so once, and nobody waits for it in vain.
+  try {
+    inputs = gather_inputs(settings, environment, allocation);
+    join.offer = plan::make_offer(inputs);
+    scratch = make_scratch(environment);
+    keeper.remove_at_exit(scratch);
+    write_hooks(settings, inputs, scratch, join.offer.workers);
+  } catch (const Error& error) {
+    if (allocation.alone) throw;
+    join.problem = error.what();
+  }
+
+  bootstrap::Meeting meeting = bootstrap::meet(settings.bootstrap, allocation, environment);
+  const bool is_head = std::holds_alternative<bootstrap::Hosting>(meeting.role);
+  join.job = as_file_name(allocation.identity.empty() ? meeting.identity : allocation.identity);
+  if (is_head || (allocation.task_rank == 0 && allocation.nodes.size() <= most_names_sent))
+    join.node_names = allocation.nodes;
+  if (is_head && !join.problem) join.problem = unwritable_report(settings.supervision);
+  if (is_head && !join.problem) {
+    join.problem =
+        descriptor_shortage(allocation.task_count.value_or(settings.policy.max_nodes.value_or(1)), 0);
+  }
+
+  signals.insert(signals.end(), settings.supervision.stop_signals.begin(),
+                 settings.supervision.stop_signals.end());
+  block_signals(signals);
+  Loop loop;
+  workers::Output output(settings.output, environment, scratch);
+  Context context{.settings = settings,
+                  .inputs = inputs,
+                  .scratch = scratch,
+                  .loop = loop,
+                  .keeper = keeper,
+                  .output = output};
+  Supervisor supervisor(context, std::move(meeting), std::move(join));
+  const SignalWatch signal_watch(loop, signals, [&supervisor](int signal) { supervisor.on_signal(signal); });
+  std::optional<WalltimeWarning> warning;
+  if (settings.supervision.warn_before) warning.emplace(context, started, is_head);
+  std::optional<LauncherWatch> launcher_watch;
+  if (launcher_daemon) {
+    launcher_watch.emplace(loop, launcher_daemon->pid, [&] {
+      supervisor.abandon(
+          fmt::format("the launcher's {} (pid {}) has died", launcher_daemon->name, launcher_daemon->pid));
+    });
+  }
+  return supervisor.run();
+}
+
+}  // namespace hpclaunch::runtime

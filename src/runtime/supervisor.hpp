@@ -1,0 +1,92 @@
+// A running agent: feeds events to its state machine, and carries out what that decides.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "attempt.hpp"
+#include "connection.hpp"
+#include "context.hpp"
+#include "hang_probe.hpp"
+#include "health_check.hpp"
+#include "hpclaunch/control/agent.hpp"
+#include "master.hpp"
+#include "reporter.hpp"
+#include "server.hpp"
+
+namespace hpclaunch::runtime {
+
+class Supervisor {
+ public:
+  Supervisor(Context& context, bootstrap::Meeting meeting, protocol::Join join);
+
+  void on_signal(int signal);
+  void abandon(const std::string& why);
+  // Returns the job's status, when no process is left.
+  int run();
+
+ private:
+  void connect(bootstrap::Meeting meeting);
+  void receive(const protocol::ToAgent& message);
+  void send(const protocol::ToCoordinator& message);
+  void carry_out_effects();
+
+  void carry_out(const control::effect::Send& effect) { send(effect.message); }
+  void carry_out(const control::effect::RenewLease& effect);
+  void carry_out(const control::effect::KillAll& effect);
+  void carry_out(const control::effect::Forward& effect);
+  void carry_out(const control::effect::Exit& effect);
+  void carry_out(const protocol::Welcome& message);
+  void carry_out(const protocol::Check& message);
+  void carry_out(const protocol::Host& message);
+  void carry_out(const protocol::Start& message);
+  void carry_out(const protocol::Probe& message);
+  void carry_out(const protocol::Stop& message);
+  void carry_out(const protocol::Chunk& message);
+  void carry_out(const protocol::Event& message);
+  static void carry_out(const Notice& message);
+
+  HangProbe& probe();
+
+  void read_keeper();
+  void on_keeper_event(const workers::KeeperEvent& event);
+  void on_keeper_death();
+  void watch_keeper(Duration grace);
+  void retire(const std::string& reason);
+  void drop_work();
+  void tell_survivors(const std::vector<pid_t>& survivors);
+
+  Context* context_;
+  Inbox inbox_;
+  Alarm alarm_;
+  control::Agent agent_;
+  bool carrying_out_ = false;
+
+  std::unique_ptr<Server> server_;          // on the head
+  std::unique_ptr<Connection> connection_;  // elsewhere
+  std::map<int, TimePoint> pings_sent_;     // in real time, which the keeper shares
+
+  bool replaceable_ = false;
+
+  std::optional<Watch> keeper_watch_;
+  Alarm keeper_alarm_;
+  std::optional<TimePoint> keeper_deadline_;
+  bool lease_expired_ = false;
+  std::vector<pid_t> unkillable_;
+
+  Master master_;
+  Reporter reporter_;
+  Background background_;
+  std::unique_ptr<HealthCheck> check_;
+  std::unique_ptr<Attempt> attempt_;
+  std::unique_ptr<HangProbe> probe_;
+
+  bool signalled_ = false;
+  std::optional<int> status_;
+  Timer exit_limit_;
+};
+
+}  // namespace hpclaunch::runtime

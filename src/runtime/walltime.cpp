@@ -1,0 +1,106 @@
+#include "walltime.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "hpclaunch/base/log.hpp"
+#include "hpclaunch/base/subprocess.hpp"
+#include "hpclaunch/base/text.hpp"
+
+namespace hpclaunch::runtime {
+namespace {
+using namespace std::chrono_literals;
+
+constexpr Duration scheduler_patience = 30s;
+
+// [days-][hours:]minutes:seconds
+std::optional<Duration> parse_clock_time(std::string_view text) {
+  const auto dash = text.find('-');
+  const auto days =
+      dash == std::string_view::npos ? 0 : parse_number<unsigned short>(text.substr(0, dash)).value_or(0);
+  const auto parts = split(text.substr(dash + 1), ':');
+  if (parts.size() != 2 && parts.size() != 3) return std::nullopt;
+  Duration time{};
+  for (const auto& part : parts) {
+    const auto number = parse_number<unsigned short>(part);
+    if (!number) return std::nullopt;
+    time = time * 60 + std::chrono::seconds(*number);
+  }
+  return time + days * 24h;
+}
+
+Duration time_until(double epoch_seconds) {
+  const double left = std::clamp(epoch_seconds - seconds_since_epoch(), 0.0, 1e9);
+  return std::chrono::round<Duration>(std::chrono::duration<double>(left));
+}
+
+// Older Slurm does not set SLURM_JOB_END_TIME.
+std::optional<Duration> ask_slurm(const std::string& job) {
+  return parse_clock_time(
+      trim(capture_output({"squeue", "-h", "-j", job, "-o", "%L"}, scheduler_patience).text));
+}
+
+// From the start time, since resources_used.walltime can be minutes old.
+std::optional<Duration> ask_pbs(const std::string& job) {
+  std::optional<Duration> limit;
+  std::optional<double> start;
+  for (const auto& line : split(capture_output({"qstat", "-f", job}, scheduler_patience).text, '\n')) {
+    const auto equals = line.find('=');
+    if (equals == std::string::npos) continue;
+    const std::string_view name = trim(std::string_view(line).substr(0, equals));
+    const std::string value(trim(std::string_view(line).substr(equals + 1)));
+    std::tm local{.tm_isdst = -1};
+    if (name == "Resource_List.walltime") limit = parse_clock_time(value);
+    if ((name == "stime" || name == "start_time") &&
+        ::strptime(value.c_str(), "%a %b %d %H:%M:%S %Y", &local) != nullptr) {
+      start = static_cast<double>(std::mktime(&local));
+    }
+  }
+  if (!limit || !start) return std::nullopt;
+  return time_until(*start + to_seconds(*limit));
+}
+
+std::optional<Duration> ask_scheduler(const Environment& environment) {
+  if (const auto job = environment.get_nonempty("SLURM_JOB_ID")) return ask_slurm(*job);
+  if (const auto job = environment.get_nonempty("PBS_JOBID")) return ask_pbs(*job);
+  return std::nullopt;
+}
+
+}  // namespace
+
+WalltimeWarning::WalltimeWarning(Context& context, TimePoint started, bool is_head)
+    : context_(&context), timer_(context.loop), background_(context.loop) {
+  const allocation::Allocation& allocation = context.inputs.allocation;
+  if (const auto walltime = context.settings.supervision.walltime) {
+    warn_before(started + *walltime);
+  } else if (allocation.end_time) {
+    warn_before(Clock::now() + time_until(static_cast<double>(*allocation.end_time)));
+  } else if (is_head || allocation.task_rank.value_or(0) == 0) {
+    // One agent asks: a thousand would be an attack on the scheduler.
+    background_.run(
+        [environment = context.inputs.environment] { return ask_scheduler(environment); },
+        [this](const std::optional<Duration>& left) {
+          if (left) return warn_before(Clock::now() + *left);
+          context_->send(Notice{Level::warning, "no-walltime",
+                                "--warn-before will give no warning, since the scheduler names no time "
+                                "limit for this job. Give it with --walltime"});
+        });
+  }
+}
+
+void WalltimeWarning::warn_before(TimePoint end) {
+  const SupervisionOptions& options = context_->settings.supervision;
+  const TimePoint due = end - options.warn_before.value_or(Duration{});
+  if (due <= Clock::now()) {
+    return context_->send(
+        Notice{Level::warning, "late-walltime",
+               fmt::format("--warn-before will give no warning, since the job has only {} left",
+                           describe(std::max(end - Clock::now(), Duration{})))});
+  }
+  log::print(Level::info, "the checkpoint warning is due in {}", describe(due - Clock::now()));
+  timer_.at(due, [this, &options] { context_->send(protocol::Warned{options.warn_signal, true}); });
+}
+
+}  // namespace hpclaunch::runtime
