@@ -2,10 +2,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 #include <numeric>
+#include <utility>
 
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/base/text.hpp"
+#include "node_names.hpp"
 #include "placing.hpp"
 
 namespace hpclaunch::allocation {
@@ -61,7 +64,6 @@ void assume_node_count(Allocation& allocation, const Context& context, const Lis
     assign(allocation, "node_count", allocation.node_count, {wanted, "--nnodes"});
   } else if (listed > 0) {
     assign(allocation, "node_count", allocation.node_count, {listed, listing.source});
-    allocation.node_count_assumed = true;
   } else if (allocation.heads == Heads::yes) {
     throw UsageError(
         fmt::format("cannot tell how many nodes {} started: it gives no size, and on {} {}; give --nnodes",
@@ -78,7 +80,7 @@ void guess_layout(Allocation& allocation, int listed) {
   // In a run of tasks the local rank counts up with the rank; otherwise they were dealt out in turn.
   const bool in_runs = allocation.local_task_rank.value_or(rank % run) == rank % run;
   allocation.likely_node_index = allocation.node_index.value_or(in_runs ? rank / run : rank % count);
-  allocation.likely_node_count = std::max(count, allocation.likely_node_index + 1);
+  allocation.likely_node_count = std::max(count - 1, std::min(allocation.likely_node_index, INT_MAX - 1)) + 1;
 }
 
 // A list of the job's nodes is only a hint of the launch's: mpiexec fills it from the top, unless it was
@@ -113,6 +115,9 @@ void place_task(Allocation& allocation, const Context& context, const Launch& la
   if (launch.task_for_each_line) count_lines(allocation, listing);
   if (!allocation.task_count && !allocation.node_count) assume_node_count(allocation, context, listing);
   guess_layout(allocation, static_cast<int>(listing.nodes.size()));
+  if (std::cmp_greater(allocation.likely_node_count, max_nodes)) {
+    throw UsageError(too_many_nodes(launch.task_count.value ? launch.task_count.source : launch.launcher));
+  }
 
   if (exact) {
     allocation.head_name = listing.nodes.front();

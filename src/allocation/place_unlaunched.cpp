@@ -61,6 +61,7 @@ void warn_of_unused_nodes(Allocation& allocation, const Context& context) {
   const std::size_t listed = list_nodes(context).nodes.size();
   std::string text;
   if (listed > 1) {
+    allocation.unused_nodes = static_cast<int>(listed) - 1;
     text = fmt::format("the job has {} nodes, but hpclaunch runs on {} alone; to use them all, run: {}",
                        listed, context.host, launch_line(context.job, listed));
   } else if (context.job.scheduler.empty() && in_container(context.environment)) {

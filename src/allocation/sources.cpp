@@ -13,7 +13,9 @@ namespace hpclaunch::allocation {
 namespace {
 
 Sourced<int> read_number(const Environment& environment, Names names, int least) {
-  const auto text = read_text(environment, names);
+  auto text = read_text(environment, names);
+  // An agent with an empty rank would wait for a head that does not know that it is one.
+  if (!text.value && least == 0 && environment.has(*names.begin())) text = {"", std::string(*names.begin())};
   if (!text.value) return {};
   const auto number = parse_number(trim(*text.value));
   if (!number || *number < least) {

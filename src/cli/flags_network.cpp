@@ -32,6 +32,10 @@ void set_directory(Draft& draft, const Value& value) {
   if (!draft.given.contains("bootstrap")) draft.settings.bootstrap.method = bootstrap::Method::file;
 }
 
+void note_directory(Draft& draft) {
+  draft.settings.allocation.has_directory = draft.settings.bootstrap.method == bootstrap::Method::file;
+}
+
 void check_key(Draft& draft) {
   const auto& key = draft.settings.bootstrap.key;
   if (!key.authenticate && key.secret_file) {
@@ -42,8 +46,10 @@ void check_key(Draft& draft) {
 }  // namespace
 
 FlagGroup network_flags() {
-  return {.title = "Discovery and networks",
-          .flags = {
+  return {
+      .title = "Discovery and networks",
+      .flags =
+          {
               {.name = "hostfile",
                .value = "FILE",
                .help = "The job's nodes, one on each line, in place of the scheduler's list.",
@@ -72,7 +78,8 @@ FlagGroup network_flags() {
                .value = "FIRST-LAST",
                .help = "Open and reserve ports only in this range, for a firewall.",
                .set = set_port_range},
-          }};
+          },
+      .finish = note_directory};
 }
 
 FlagGroup key_flags() {

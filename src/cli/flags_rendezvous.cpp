@@ -72,7 +72,7 @@ void meet_at(runtime::Settings& settings, net::Endpoint endpoint) {
 // torchrun's default head is this host, which is right only where nothing knows of other hosts.
 bool started_by_hand(const Draft& draft) {
   const auto launch = find_launch(draft.environment);
-  return launch.launcher.empty() && launch.nodes.size() <= 1 && !draft.settings.allocation.hostfile &&
+  return launch.launcher.empty() && launch.unused_nodes == 0 && !draft.settings.allocation.hostfile &&
          draft.settings.bootstrap.method == bootstrap::Method::automatic;
 }
 

@@ -50,8 +50,7 @@ struct Allocation {
   // What node_index and node_count will be if all nodes have equal runs of tasks; for a dry run.
   int likely_node_index = 0;
   int likely_node_count = 1;
-  // The node count is the scheduler's, and the launcher may have started fewer.
-  bool node_count_assumed = false;
+  int unused_nodes = 0;  // that the job has beside this one, for a lone agent
 
   Heads heads = Heads::yes;
   std::optional<std::string> head_name;  // the name by which the head can probably be reached
