@@ -119,9 +119,12 @@ Meeting meet(const Options& options, const Allocation& allocation, const Environ
               .environment = environment,
               .deadline = Clock::now() + options.timeout,
               .chosen = choose_addresses(options.interface)};
-  Meeting meeting = choose_and_meet(terms);
-  if (!terms.chosen.empty()) meeting.chosen_network = terms.chosen.front();
-  return meeting;
+  return choose_and_meet(terms);
+}
+
+std::optional<net::InterfaceAddress> chosen_network(const Options& options) {
+  const auto chosen = choose_addresses(options.interface);
+  return chosen.empty() ? std::nullopt : std::optional(chosen.front());
 }
 
 }  // namespace hpclaunch::bootstrap

@@ -97,7 +97,8 @@ void Attempt::plan_workers() {
                          .master_port = static_cast<std::uint16_t>(start_.master_port),
                          .extra_port = static_cast<std::uint16_t>(start_.extra_port),
                          .agent_store = start_.agent_store,
-                         .interface = start_.own_addr.empty() ? "" : net::interface_with(start_.own_addr)});
+                         .interface = context_->chosen_interface.value_or(
+                             start_.own_addr.empty() ? "" : net::interface_with(start_.own_addr))});
   for (auto& notice : plan.notices) context_->send(std::move(notice));
   for (auto& worker : plan.workers)
     workers_.push_back({.plan = std::move(worker), .id = context_->next_process_id++});

@@ -24,6 +24,7 @@ struct Context {
   // To the coordinator. A Notice sent this way is printed by the head, once for its topic.
   std::function<void(protocol::ToCoordinator)> send;
   std::string run_id;
+  std::optional<std::string> chosen_interface;  // by --interface
   workers::ProcessId next_process_id = 0;
 };
 

@@ -113,6 +113,8 @@ int run_agent(const Settings& given, const Environment& environment) {
   const auto allocation = allocation::discover(environment, settings.allocation, net::host_name());
   const auto launcher_daemon = allocation.launcher.empty() ? std::nullopt : find_launcher_daemon();
   settings.notices.insert(settings.notices.end(), allocation.notices.begin(), allocation.notices.end());
+  const auto network = bootstrap::chosen_network(settings.bootstrap);
+  if (network && !settings.master.address) settings.master.address = network->address;
   protocol::Join join = introduce(settings, allocation);
   plan::Inputs inputs{.host = join.host};
   std::string scratch;
@@ -129,6 +131,7 @@ int run_agent(const Settings& given, const Environment& environment) {
   }
 
   bootstrap::Meeting meeting = bootstrap::meet(settings.bootstrap, allocation, environment);
+  const auto loose_ends = std::move(meeting.loose_ends);
   const bool is_head = std::holds_alternative<bootstrap::Hosting>(meeting.role);
   join.job = as_file_name(allocation.identity.empty() ? meeting.identity : allocation.identity);
   if (is_head || (allocation.task_rank == 0 && allocation.nodes.size() <= most_names_sent))
@@ -150,6 +153,7 @@ int run_agent(const Settings& given, const Environment& environment) {
                   .loop = loop,
                   .keeper = keeper,
                   .output = output};
+  if (network) context.chosen_interface = network->interface;
   Supervisor supervisor(context, std::move(meeting), std::move(join));
   const SignalWatch signal_watch(loop, signals, [&supervisor](int signal) { supervisor.on_signal(signal); });
   std::optional<WalltimeWarning> warning;

@@ -57,8 +57,6 @@ struct Meeting {
   std::variant<Hosting, Connected> role;
   std::string identity;               // for the greeting
   std::optional<std::string> secret;  // nothing with --auth none
-  // This host's place on the network that --interface chose, which the workers should use too.
-  std::optional<net::InterfaceAddress> chosen_network;
   // Keep these until the agent exits: they let slow agents find the head, and then tidy up.
   std::vector<std::shared_ptr<void>> loose_ends;
 };
@@ -67,6 +65,9 @@ struct Meeting {
 // loop, while a signal still ends the process at once. Throws UsageError or ClusterError.
 Meeting meet(const Options& options, const allocation::Allocation& allocation,
              const Environment& environment);
+
+// This host's place on the network that --interface chose, which the workers use too. Throws UsageError.
+std::optional<net::InterfaceAddress> chosen_network(const Options& options);
 
 // The secret of a process that has no launcher to exchange one over, such as the daemon.
 std::optional<std::string> find_secret(const KeyOptions& options, const Environment& environment);
