@@ -1,4 +1,5 @@
-hpclaunch_module(cli USES hpclaunch::base PRIVATE_USES hpclaunch::allocation hpclaunch::net hpclaunch::services)
+hpclaunch_module(cli USES hpclaunch::base PRIVATE_USES hpclaunch::allocation hpclaunch::net hpclaunch::services
+  hpclaunch::plan hpclaunch::runtime nlohmann_json::nlohmann_json)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/src/runtime/run_agent.cpp)
   add_executable(hpclaunch main/main.cpp)

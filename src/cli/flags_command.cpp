@@ -86,6 +86,7 @@ std::size_t end_of_script(const std::vector<std::string>& words) {
 
 void build_command(Draft& draft) {
   auto words = draft.words;
+  if (words.empty() && draft.settings.plan.dry_run.enabled) return;
   if (words.empty()) {
     throw UsageError(
         "nothing to run; give a script, as in `hpclaunch --nproc-per-node 4 train.py`, or see --help");

@@ -9,6 +9,9 @@ namespace hpclaunch::cli {
 inline constexpr int most_nodes = 1'000'000;
 
 FlagGroup command_flags();
+FlagGroup binding_flags();
+FlagGroup environment_flags();
+FlagGroup dry_run_flags();
 FlagGroup rendezvous_flags();
 FlagGroup network_flags();
 FlagGroup key_flags();

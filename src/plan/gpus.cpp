@@ -115,7 +115,12 @@ VisibleGpus intel_gpus(const Machine& machine, const Environment& environment) {
   const bool composite = environment.get("ZE_FLAT_DEVICE_HIERARCHY") == "COMPOSITE" ||
                          environment.get(ze_mask).value_or("").find('.') != std::string::npos;
   VisibleGpus visible{unmasked(machine, !composite), ze_mask};
-  apply_mask(visible, ze_mask, machine, environment);
+  // Level Zero takes an empty mask for none, and keeps its own order whatever the mask's.
+  if (environment.get_nonempty(ze_mask)) apply_mask(visible, ze_mask, machine, environment);
+  std::ranges::stable_sort(visible.list, {}, [](const VisibleGpu& gpu) {
+    const auto parts = split(gpu.entry, '.');
+    return std::pair(parse_number(parts.front()), parse_number(parts.back()));
+  });
   return visible;
 }
 

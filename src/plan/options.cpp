@@ -12,7 +12,7 @@ namespace hpclaunch::plan {
 namespace {
 
 [[noreturn]] void refuse(std::string_view text, std::string_view expected) {
-  throw UsageError(fmt::format("expected {}, not {}", expected, quote(text)));
+  throw UsageError(fmt::format("takes {}, not {}", expected, quote(text)));
 }
 
 // The spellings of PALS ("list:0-7:8-15") and Slurm ("mask_cpu:0xff,0xff00", "map_cpu:0,8").

@@ -31,6 +31,19 @@ VisibleGpus gpus_for_workers(const Inputs& inputs) {
   return visible_gpus(inputs.machine, environment);
 }
 
+bool has_own_gpus(const Inputs& inputs, const VisibleGpus& visible) {
+  return inputs.allocation.launcher == "srun" &&
+         inputs.environment.get("SLURM_GPUS_PER_TASK") == std::to_string(visible.list.size());
+}
+
+// Only the rendezvous can tell for certain.
+bool seems_to_have_own_cpus(const Inputs& inputs, const CpuSet& granted, int tasks) {
+  const auto per_task = parse_number(inputs.environment.get("SLURM_CPUS_PER_TASK").value_or(""));
+  if (granted == inputs.machine.cpus) return false;
+  if (inputs.allocation.launcher == "srun" && per_task >= granted.size()) return true;
+  return !inputs.options.dry_run.allowed_cpus && granted.size() * tasks <= inputs.machine.reachable.size();
+}
+
 // Under a device cgroup each task calls its own GPU 0, so a mask's text alone does not tell tasks apart.
 std::string gpu_key(const Inputs& inputs, const VisibleGpus& visible) {
   std::vector<std::string> parts;
@@ -40,9 +53,8 @@ std::string gpu_key(const Inputs& inputs, const VisibleGpus& visible) {
   if (inputs.allocation.launcher == "srun" && !parts.empty()) {
     const Environment& environment = inputs.environment;
     parts.push_back(environment.get("SLURM_STEP_GPUS").value_or(""));
-    if (environment.get("SLURM_GPUS_PER_TASK") == std::to_string(visible.list.size())) {
+    if (has_own_gpus(inputs, visible))
       parts.push_back("task " + environment.get("SLURM_LOCALID").value_or(""));
-    }
   }
   return join(parts, ",");
 }
@@ -128,6 +140,32 @@ Offer make_offer(const Inputs& inputs) {
   check_fit(inputs, visible, kind == per_task ? inputs.allocation.tasks_on_node.value_or(1) : offer.workers);
   check_inherited_mpi(inputs, offer);
   return offer;
+}
+
+Placement guess_placement(const Inputs& inputs) {
+  const allocation::Allocation& allocation = inputs.allocation;
+  const int nodes = allocation.node_count.value_or(allocation.likely_node_count);
+  const int node = allocation.node_index.value_or(allocation.likely_node_index);
+  const int tasks = allocation.alone ? 1 : allocation.tasks_on_node.value_or(1);
+  const int task = std::min(allocation.local_task_rank.value_or(0), tasks - 1);
+  const bool own_cpus = seems_to_have_own_cpus(inputs, granted_cpus(inputs).cpus, tasks);
+  const bool own_gpus = has_own_gpus(inputs, gpus_for_workers(inputs));
+
+  const Offer offer = make_offer(inputs);
+  const bool each_brings_its_own = offer.scope == Offer::Scope::task ||
+                                   (offer.scope == Offer::Scope::cpus && own_cpus) ||
+                                   (offer.scope == Offer::Scope::gpus && own_gpus);
+  const int on_node = each_brings_its_own ? offer.workers * tasks : offer.workers;
+  const int workers = on_node / tasks + (task < on_node % tasks ? 1 : 0);
+  const int first = task * (on_node / tasks) + std::min(task, on_node % tasks);
+  Placement placement{node, nodes, workers, node * on_node + first, nodes * on_node, first, on_node};
+  if (offer.scope == Offer::Scope::task && allocation.task_count > nodes)
+    placement.world_size = *allocation.task_count;
+  placement.first_role_rank = placement.first_rank;
+  placement.role_world_size = placement.world_size;
+  placement.cpus = own_cpus ? Share{0, workers} : Share{first, on_node};
+  placement.gpus = own_gpus ? Share{0, workers} : Share{first, on_node};
+  return placement;
 }
 
 Plan plan_attempt(const Inputs& inputs, const Attempt& attempt) {

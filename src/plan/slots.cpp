@@ -64,17 +64,37 @@ class Binder {
            std::ranges::all_of(visible_, [](const auto& gpu) { return gpu.gpu.has_value(); });
   }
 
-  // What the visible GPUs would get if every GPU of the machine had a worker.
-  [[nodiscard]] CpuSet share_of_visible_gpus() const {
+  // What each GPU of the machine would get if all had a worker.
+  [[nodiscard]] std::vector<CpuSet> shares_by_gpu() const {
     std::vector<CpuSet> homes;
     homes.reserve(machine_.gpus.size());
     for (const auto& gpu : machine_.gpus) homes.push_back(gpu.cpus);
-    const auto shares = share_all(machine_, granted_, homes);
+    return share_all(machine_, granted_, homes);
+  }
+
+  [[nodiscard]] CpuSet share_of_visible_gpus() const {
+    const auto shares = shares_by_gpu();
     CpuSet cpus;
     for (const auto& gpu : visible_) {
       if (gpu.gpu) cpus |= shares[*gpu.gpu];
     }
     return cpus;
+  }
+
+  // Tasks that share the CPUs but have their own GPUs agree if each takes its GPUs' part of the node.
+  // Every task must come to the same answer here, so nothing may depend on which GPUs are this one's.
+  [[nodiscard]] bool can_divide_by_gpu() const {
+    const int sharers = placement_.gpus.total;
+    if (!gpus_are_located() || sharers >= placement_.cpus.total ||
+        std::ranges::any_of(visible_, &VisibleGpu::partial))
+      return false;
+    const bool every_gpu_is_used =
+        visible_.size() * at(placement_.cpus.total) == machine_.gpus.size() * at(sharers);
+    if (!every_gpu_is_used && granted_ != machine_.cpus) return false;
+    return granted_.size() >= std::ssize(machine_.gpus) &&
+           std::ranges::all_of(shares_by_gpu(), [&](const CpuSet& cpus) {
+             return cpus.size() * std::ssize(visible_) >= sharers;
+           });
   }
 
   [[nodiscard]] std::vector<CpuSet> divide(Mode mode) const {
@@ -83,24 +103,16 @@ class Binder {
       return std::vector<CpuSet>(shares.begin() + first, shares.begin() + first + placement_.workers);
     };
     const auto& [cpus, gpus] = std::tie(placement_.cpus, placement_.gpus);
-    const bool whole_machine = granted_ == machine_.cpus;
     const bool all_share_both = cpus == gpus && cpus.total == placement_.local_world_size;
 
     if (gpus_are_located() && (all_share_both || cpus.total == placement_.workers)) {
       // Nothing fences this run in, so the hidden GPUs' CPUs may be another run's.
-      CpuSet pool = whole_machine ? share_of_visible_gpus() : granted_;
+      CpuSet pool = granted_ == machine_.cpus ? share_of_visible_gpus() : granted_;
       if (pool.size() < cpus.total) pool = granted_;
       return mine(share(machine_, pool, homes_of(gpus.first - cpus.first, cpus.total)), cpus.first);
     }
-    // Tasks that share the CPUs but have their own GPUs agree if each takes its GPUs' part of the node.
-    const bool whole_gpus = std::ranges::none_of(visible_, &VisibleGpu::partial);
-    const bool node_is_full = visible_.size() * at(cpus.total) == machine_.gpus.size() * at(gpus.total);
-    if (gpus_are_located() && whole_gpus && gpus.total < cpus.total && (whole_machine || node_is_full)) {
-      const bool room = granted_.size() >= std::ssize(machine_.gpus);
-      if (const CpuSet pool = share_of_visible_gpus(); room && pool.size() >= gpus.total) {
-        return mine(share(machine_, pool, homes_of(0, gpus.total)), gpus.first);
-      }
-    }
+    if (can_divide_by_gpu())
+      return mine(share(machine_, share_of_visible_gpus(), homes_of(0, gpus.total)), gpus.first);
     return mine(share_all(machine_, granted_, std::vector<CpuSet>(at(cpus.total))), cpus.first);
   }
 

@@ -10,6 +10,7 @@
 #include "hpclaunch/base/text.hpp"
 #include "hpclaunch/net/socket.hpp"
 #include "hpclaunch/topology/discover.hpp"
+#include "site.hpp"
 
 namespace hpclaunch::runtime {
 namespace {
@@ -23,6 +24,19 @@ std::optional<int> known_worker_count(const plan::Inputs& inputs) {
   return count.kind == Kind::number ? std::optional(count.number) : std::nullopt;
 }
 
+topology::Probe probe_for(const Environment& environment) {
+  const std::string mask = environment.get("CUDA_VISIBLE_DEVICES").value_or("");
+  topology::Probe probe{
+      .root = environment.get("HWLOC_FSROOT").value_or(""),
+      .uuids = mask.find("GPU-") != std::string::npos || mask.find("MIG-") != std::string::npos};
+  if (const auto text = environment.get_nonempty("HPCLAUNCH_DRIVER_TIMEOUT")) {
+    const auto timeout = parse_seconds(*text);
+    if (!timeout) throw UsageError("HPCLAUNCH_DRIVER_TIMEOUT takes seconds, not " + quote(*text));
+    probe.driver_timeout = *timeout;
+  }
+  return probe;
+}
+
 // Reads no more than can change the plan, since hwloc takes as long as all the rest of a launch.
 topology::Machine read_this_machine(const plan::Inputs& inputs, std::vector<Notice>& notices) {
   const plan::Options& options = inputs.options;
@@ -34,10 +48,7 @@ topology::Machine read_this_machine(const plan::Inputs& inputs, std::vector<Noti
   const bool maybe_pinned = !inputs.allocation.launcher.empty() && machine.allowed != machine.reachable;
   if (workers == 1 && !asked && !maybe_pinned) return machine;
 
-  const std::string mask = inputs.environment.get("CUDA_VISIBLE_DEVICES").value_or("");
-  const topology::Probe probe{
-      .root = inputs.environment.get("HWLOC_FSROOT").value_or(""),
-      .uuids = mask.find("GPU-") != std::string::npos || mask.find("MIG-") != std::string::npos};
+  const topology::Probe probe = probe_for(inputs.environment);
   const bool has_gpus = topology::has_gpus(probe);
   const bool all_share = workers && *workers > machine.allowed.size();
   if (all_share && !has_gpus && !asked && !maybe_pinned) return machine;
@@ -89,6 +100,7 @@ std::string read_script(const std::vector<std::string>& words) {
 plan::Inputs gather_inputs(Settings& settings, const Environment& environment,
                            const allocation::Allocation& allocation) {
   plan::Inputs inputs{.environment = environment, .allocation = allocation, .host = net::host_name()};
+  inputs.profile = apply_site_profile(settings, environment, inputs.host);
   inputs.options = settings.plan;
   inputs.machine = read_machine(inputs, settings.notices);
   inputs.script = read_script(inputs.options.command.words);

@@ -82,7 +82,7 @@ struct Options {
   FrameworkOptions frameworks;
 };
 
-// Each reads one flag's value, or throws a UsageError that says what was expected.
+// Each reads one flag's value, or throws a UsageError whose text, "takes ..., not ...", follows its name.
 CpuBind parse_cpu_bind(std::string_view text);
 CpuBind parse_numa_binding(std::string_view text);
 MemoryPolicy::Mode parse_mem_bind(std::string_view text);

@@ -80,6 +80,9 @@ Offer make_offer(const Inputs& inputs);
 
 Plan plan_attempt(const Inputs& inputs, const Attempt& attempt);
 
+// For a dry run: the place that this agent would get if the other tasks and nodes were like it.
+Placement guess_placement(const Inputs& inputs);
+
 // Whether the command or a variable uses {port}.
 bool uses_extra_port(const Options& options);
 

@@ -17,6 +17,7 @@ struct Setting {
   std::string value;
   bool required = false;   // else tuning, which applies only when the profile is named
   bool directory = false;  // the value is a folder that must exist
+  bool needs_mpi = false;  // it holds only where each worker is an MPI rank
   std::string source;
 };
 
@@ -39,10 +40,11 @@ struct Profile {
 // A profile cut down to the settings that apply to this run, with ${NAME} in their values replaced.
 struct ChosenProfile {
   Profile profile;
-  std::string reason;  // "--profile", or the evidence
+  std::optional<std::string> evidence;  // none if the user named it
+  bool has_more = false;                // naming it would apply more
 };
 
-// Throws a UsageError that starts with "ORIGIN:LINE: ". `name` serves where the file gives none.
+// Throws a UsageError that starts with "ORIGIN:LINE: ".
 Profile parse_profile(std::string_view text, const std::string& origin, const std::string& name);
 
 struct BuiltInProfile {
@@ -55,9 +57,12 @@ std::vector<BuiltInProfile> built_in_profiles();
 std::optional<std::string> recognise(const Profile& profile, const Environment& environment,
                                      const std::string& host);
 
-// Without `evidence` the user named the profile. Settings that the user has made are left out.
+// Without `evidence` the user named the profile. Settings that `environment` already has are left out.
 ChosenProfile choose_profile(Profile profile, const std::optional<std::string>& evidence,
-                             const Environment& environment, std::vector<Notice>& notices);
+                             const Environment& environment, bool with_mpi, std::vector<Notice>& notices);
+
+// One line that says what was chosen, and why.
+Notice announce(const ChosenProfile& chosen);
 
 // Fills in the unset binding options, and drops from `profile` those that were set.
 void apply_binding_defaults(Profile& profile, BindingOptions& binding);

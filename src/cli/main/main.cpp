@@ -9,6 +9,7 @@
 #include "hpclaunch/base/fd.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/cli/complaint.hpp"
+#include "hpclaunch/cli/dry_run.hpp"
 #include "hpclaunch/cli/manual.hpp"
 #include "hpclaunch/cli/parser.hpp"
 #include "hpclaunch/runtime/run.hpp"
@@ -19,6 +20,13 @@ namespace {
 int show(std::string_view text) {
   if (!write_all(STDOUT_FILENO, text)) throw Error(1, "cannot write to stdout: " + errno_text(errno));
   return exit_status::success;
+}
+
+int show_dry_run(const runtime::Settings& settings, const Environment& environment) {
+  const DryRun run = rehearse(settings, environment);
+  const int status = show(settings.plan.dry_run.json ? to_json_line(run) : to_text(run));
+  for (const Notice& notice : run.notices) log::write(notice.level, notice.text);
+  return status;
 }
 
 Draft read_line(std::span<const std::string> arguments, const Environment& environment) {
@@ -43,6 +51,7 @@ int run(std::span<const std::string> arguments) {
   if (draft.log_level) log::set_level(*draft.log_level);
 
   if (program.name == "coordinator") return runtime::run_daemon(draft.daemon, environment);
+  if (draft.settings.plan.dry_run.enabled) return show_dry_run(draft.settings, environment);
   return runtime::run_agent(draft.settings, environment);
 }
 

@@ -1,0 +1,29 @@
+// `--dry-run`: the plan of a real launch, with a guess in place of what only the rendezvous can tell.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "hpclaunch/plan/planner.hpp"
+#include "hpclaunch/runtime/settings.hpp"
+
+namespace hpclaunch::cli {
+
+struct DryRun {
+  plan::Inputs inputs;
+  Placement placement;
+  std::vector<plan::Worker> workers;
+  std::vector<Notice> notices;
+  Environment kept;                  // inherited values that bear on binding or the network
+  std::vector<std::string> removed;  // inherited names that workers do not get
+};
+
+// Throws UsageError wherever the launch would.
+DryRun rehearse(runtime::Settings settings, const Environment& environment);
+
+std::string to_text(const DryRun& run);
+
+// One line, as proto/dry-run.schema.json describes it.
+std::string to_json_line(const DryRun& run);
+
+}  // namespace hpclaunch::cli

@@ -1,0 +1,64 @@
+#include "hpclaunch/cli/dry_run.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "hpclaunch/net/socket.hpp"
+#include "hpclaunch/runtime/inputs.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+std::string guess_master(const runtime::Settings& settings, const allocation::Allocation& allocation) {
+  if (settings.master.address) return *settings.master.address;
+  if (allocation.one_host) return "127.0.0.1";
+  if (settings.bootstrap.endpoint) return settings.bootstrap.endpoint->host;
+  return allocation.head_name ? *allocation.head_name + settings.bootstrap.host_suffix : "HEAD";
+}
+
+void mark_guesses(plan::Worker& worker, const runtime::Settings& settings) {
+  const auto mark = [&](const char* name, const char* source) {
+    if (worker.sources[name] == "rendezvous") worker.sources[name] = source;
+  };
+  mark("MASTER_ADDR", settings.master.address ? "the flags" : "a guess: the rendezvous decides");
+  mark("MASTER_PORT", settings.master.port ? "the flags" : "chosen for each attempt");
+  mark("TORCHELASTIC_RUN_ID", settings.run_id ? "--rdzv-id" : "made at launch");
+}
+
+bool bears_on_launch(std::string_view name) {
+  constexpr std::array prefixes{"OMP_", "NCCL_", "TORCH_NCCL_",       "GLOO_", "FI_",
+                                "CCL_", "ZE_",   "CUDA_DEVICE_ORDER", "TMPDIR"};
+  return name.ends_with("_VISIBLE_DEVICES") ||
+         std::ranges::any_of(prefixes, [&](const char* prefix) { return name.starts_with(prefix); });
+}
+
+}  // namespace
+
+DryRun rehearse(runtime::Settings settings, const Environment& environment) {
+  const auto allocation = allocation::discover(environment, settings.allocation, net::host_name());
+  DryRun run{runtime::gather_inputs(settings, environment, allocation)};
+  run.placement = plan::guess_placement(run.inputs);
+  auto plan = plan::plan_attempt(run.inputs, {.max_restarts = settings.policy.max_restarts,
+                                              .run_id = settings.run_id.value_or("none"),
+                                              .placement = run.placement,
+                                              .master_addr = guess_master(settings, allocation),
+                                              .master_port = settings.master.port.value_or(0),
+                                              .agent_store = !settings.master.reserve_only});
+  run.workers = std::move(plan.workers);
+  for (auto& worker : run.workers) mark_guesses(worker, settings);
+  for (const auto& notices : {allocation.notices, settings.notices, plan.notices}) {
+    run.notices.insert(run.notices.end(), notices.begin(), notices.end());
+  }
+  if (run.workers.empty()) return run;
+  const plan::Worker& first = run.workers.front();
+  for (const auto& [name, value] : environment.variables()) {
+    if (!first.environment.has(name)) {
+      run.removed.push_back(name);
+    } else if (!first.sources.contains(name) && bears_on_launch(name)) {
+      run.kept.set(name, value);
+    }
+  }
+  return run;
+}
+
+}  // namespace hpclaunch::cli
