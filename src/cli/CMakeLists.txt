@@ -1,12 +1,10 @@
 hpclaunch_module(cli USES hpclaunch::base PRIVATE_USES hpclaunch::allocation hpclaunch::net hpclaunch::services
   hpclaunch::plan hpclaunch::runtime nlohmann_json::nlohmann_json)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/src/runtime/run_agent.cpp)
-  add_executable(hpclaunch main/main.cpp)
-  target_link_libraries(hpclaunch PRIVATE hpclaunch::cli hpclaunch::runtime)
-  set_target_properties(hpclaunch PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS hpclaunch DESTINATION bin)
-endif()
+add_executable(hpclaunch main/main.cpp)
+target_link_libraries(hpclaunch PRIVATE hpclaunch::cli hpclaunch::runtime)
+set_target_properties(hpclaunch PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS hpclaunch DESTINATION bin)
 
 add_executable(hpclaunch-generate generate/generate.cpp)
 target_link_libraries(hpclaunch-generate PRIVATE hpclaunch::cli)

@@ -78,6 +78,8 @@ void set_torchrun_variables(Worker& worker, const Options& options, const Attemp
   worker.set("TORCHELASTIC_USE_AGENT_STORE", attempt.agent_store ? "True" : "False", "rendezvous");
   worker.set("TORCHELASTIC_SIGNALS_TO_HANDLE", options.signals_to_handle, "--signals-to-handle");
   worker.fill("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1", "default");
+  // In place of torchrun's `python -u`. Else output is late, and a worker that is killed loses it.
+  if (!options.command.substitute) worker.fill("PYTHONUNBUFFERED", "1", "default");
 }
 
 void set_gpu_variables(Worker& worker, const Inputs& inputs, const Placement& placement, const Slot& slot,

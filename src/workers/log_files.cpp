@@ -117,22 +117,24 @@ LogLayout::LogLayout(OutputOptions options, const Environment& environment, std:
   if (options_.log_dir == "/dev/null") options_ = {.label = options_.label};
 }
 
-std::string LogLayout::make_run_folder(const std::string& run_id) {
+std::string LogLayout::make_run_folder(const OutputAttempt& attempt) {
   const bool has_files = options_.redirects != StreamChoice{} || options_.tee != StreamChoice{};
   if (!options_.log_dir && !has_files) return "";
   const std::string root =
       options_.log_dir ? *options_.log_dir : make_unique_folder(temporary_, "torchelastic");
   if (root.empty()) return "";
-  std::string name = run_id.substr(0, 200);
+  std::string name = attempt.run_id.substr(0, 200);
   std::ranges::replace(name, '/', '_');
   std::string folder = make_unique_folder(root, name);
-  if (!folder.empty()) log::print(Level::info, "{}: logs are in {}", this_host(), folder);
+  // Nobody would find a folder that they did not name.
+  const Level level = options_.log_dir || attempt.workers[0].rank != 0 ? Level::info : Level::notice;
+  if (!folder.empty()) log::print(level, "{}: logs are in {}", this_host(), folder);
   return folder;
 }
 
 std::vector<WorkerRoutes> LogLayout::route(const OutputAttempt& attempt) {
   if (attempt.workers.empty()) return {};
-  if (!run_folder_) run_folder_ = make_run_folder(attempt.run_id);
+  if (!run_folder_) run_folder_ = make_run_folder(attempt);
   const std::string attempt_folder = fmt::format("{}/attempt_{}", *run_folder_, attempt.number);
 
   std::vector<WorkerRoutes> routes;

@@ -74,7 +74,7 @@ class LogLayout {
   std::vector<WorkerRoutes> route(const OutputAttempt& attempt);
 
  private:
-  std::string make_run_folder(const std::string& run_id);
+  std::string make_run_folder(const OutputAttempt& attempt);
   Route route_stream(const OutputAttempt& attempt, const WorkerName& worker, std::size_t stream,
                      const std::string& folder, const std::shared_ptr<LogFile>& filtered);
 

@@ -1,0 +1,71 @@
+"""--help, --version, the man page and the completions, as a user meets them."""
+
+import re
+import shutil
+
+import pytest
+
+from support import BINARY
+
+SHARE = BINARY.parents[1] / "share"
+pytestmark = pytest.mark.unsanitized
+
+
+def flags_in(text):
+    return set(re.findall(r"^ +(?:-\w, )?(--[a-z-]+)", text, re.MULTILINE))
+
+
+def require(program):
+    if not shutil.which(program):
+        pytest.skip(f"needs {program}; tests/run.sh installs it")
+
+
+def test_help_and_version_work_in_any_environment(sandbox):
+    broken = {"PET_NNODES": "x", "SLURM_JOB_ID": 1, "SLURM_JOB_NODELIST": "n[1-"}
+    assert "--nproc-per-node" in flags_in(sandbox.run_agent("-h", env=broken).stdout)
+    assert "--port" in flags_in(sandbox.run_agent("coordinator", "--help").stdout)
+    version = sandbox.run_agent("--version", env=broken).stdout
+    has_pmix = (BINARY.parents[1] / "libexec/hpclaunch/hpclaunch-pmix-server").exists()
+    assert re.match(r"hpclaunch \d+\.\d+\.\d+\n", version)
+    assert f"(--mpi pmix): {'yes' if has_pmix else 'no'}" in version
+
+
+def test_the_man_page_is_well_formed_and_has_every_flag(sandbox):
+    require("groff")
+    page = sandbox.run("groff", "-man", "-Tascii", "-P-cbou", "-ww", SHARE / "man/man1/hpclaunch.1")
+    assert page.stderr == ""
+    assert flags_in(page.stdout) >= flags_in(sandbox.run_agent("--help").stdout)
+
+
+@pytest.mark.parametrize(
+    ("words", "offers"),
+    [
+        ("--nproc", "--nproc-per-node"),
+        ("--nnodes 1 : 2 --standalone --master_p", "--master-port"),
+        ("--start-method f", "fork forkserver"),
+        ("--start_method = s", "spawn"),
+        ("coo", "coordinator"),
+        ("coordinator --por", "--port"),
+        ("--label train.py --nproc", ""),
+        ("-- hpclaunc", "hpclaunch"),
+    ],
+)
+def test_bash_completes(sandbox, words, offers):
+    script = '. "$0"; COMP_WORDS=(hpclaunch "$@"); COMP_CWORD=$#; _hpclaunch; echo "${COMPREPLY[*]}"'
+    bash = sandbox.run("bash", "-c", script, SHARE / "bash-completion/completions/hpclaunch", words.split())
+    assert (bash.stdout.split(), bash.stderr) == (offers.split(), "")
+
+
+def test_zsh_completes(sandbox):
+    require("zsh")
+    (sandbox.dir / "train.py").touch()
+    setup = f"fpath+=({SHARE}/zsh/site-functions); autoload compinit; compinit -u -D"
+    (sandbox.home / ".zshrc").write_text(setup + '\nhpclaunch() { print -r -- "$*" >>typed }\n')
+    script = r"""
+        zmodload zsh/zpty
+        zpty shell zsh -di
+        zpty -w shell $'hpclaunch --npro\t2 --start-method sp\ttra\t\nhpclaunch coord\t--loop\t\nexit'
+        zpty -r shell"""
+    sandbox.run("zsh", "-fc", script)
+    typed = (sandbox.dir / "typed").read_text().splitlines()
+    assert typed == ["--nproc-per-node=2 --start-method spawn train.py", "coordinator --loopback-only"]
