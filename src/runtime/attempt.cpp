@@ -71,6 +71,8 @@ void Attempt::launch() {
     if (const auto shortage = descriptor_shortage(connections, placement.workers))
       throw UsageError(*shortage);
     plan_workers();
+    if (!workers_.empty())
+      file_timer_ = workers::FileTimer::start(context_->inputs.environment, context_->scratch);
     workers::OutputAttempt output{.number = start_.attempt,
                                   .run_id = context_->run_id,
                                   .role = context_->settings.plan.role,
@@ -109,6 +111,7 @@ void Attempt::spawn(std::vector<workers::WorkerStreams> streams) {
   for (std::size_t slot = 0; slot < workers_.size(); ++slot) {
     plan::Worker& worker = workers_[slot].plan;
     worker.set("TORCHELASTIC_ERROR_FILE", streams[slot].error_file, "hpclaunch");
+    if (file_timer_) worker.set("TORCHELASTIC_TIMER_FILE", file_timer_->path(), "hpclaunch");
     const bool shielded = apply_hooks(*context_, slot, worker);
     workers::Spawn spawn{.id = workers_[slot].id,
                          .command = worker.command,

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "context.hpp"
+#include "hpclaunch/workers/file_timer.hpp"
 #include "oom.hpp"
 
 namespace hpclaunch::runtime {
@@ -72,6 +73,7 @@ class Attempt {
   Inbox inbox_;
   std::vector<RunningWorker> workers_;
   OomCounter oom_;
+  std::unique_ptr<workers::FileTimer> file_timer_;
 
   std::optional<double> stopped_at_;  // seconds since the epoch
   bool emptied_ = false;

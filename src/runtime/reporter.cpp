@@ -9,6 +9,7 @@
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/text.hpp"
+#include "own_error_file.hpp"
 
 namespace hpclaunch::runtime {
 namespace {
@@ -42,6 +43,9 @@ Reporter::Reporter(Context& context)
 void Reporter::add(const protocol::Event& event) {
   if (const auto notice = account_.add(event)) log::write(notice->level, notice->text);
   if (event.replayed) return;
+  if (const auto* end = std::get_if<protocol::JobEnded>(&event.what); end != nullptr && end->cause) {
+    record_error(*end->cause, true);
+  }
 
   const SupervisionOptions& options = context_->settings.supervision;
   const double time = seconds_since_epoch();
@@ -59,6 +63,12 @@ void Reporter::add(const protocol::Event& event) {
       if (is_stream(path)) return !report.status || append(path, protocol::report_text(report));
       return replace_file(path, protocol::report_text(report));
     });
+  }
+}
+
+void Reporter::record_error(const protocol::Cause& cause, bool is_root_cause) {
+  if (const auto path = context_->inputs.environment.get_nonempty("TORCHELASTIC_ERROR_FILE")) {
+    write(*path, [=] { return write_own_error_file(*path, cause, is_root_cause); });
   }
 }
 

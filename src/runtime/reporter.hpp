@@ -17,6 +17,8 @@ class Reporter {
   explicit Reporter(Context& context);
 
   void add(const protocol::Event& event);
+  // In the agent's own error file, if it has one.
+  void record_error(const protocol::Cause& cause, bool is_root_cause);
   // Once all so far is in the files, or cannot be written.
   void when_written(std::function<void()> done);
 

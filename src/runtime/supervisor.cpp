@@ -127,6 +127,7 @@ void Supervisor::carry_out(const control::effect::Forward& effect) {
 
 void Supervisor::carry_out(const control::effect::Exit& effect) {
   status_ = effect.status;
+  if (own_failure_ && effect.status != 0) reporter_.record_error(*own_failure_, false);
   master_.release();
   if (signalled_) exit_limit_.after(hurried_exit, [this] { context_->loop.stop(); });
   const auto flush_and_stop = [this] {
@@ -162,9 +163,11 @@ void Supervisor::carry_out(const Host& message) {
 
 void Supervisor::carry_out(const Start& message) {
   const int number = message.attempt;
+  own_failure_.reset();
   attempt_ = std::make_unique<Attempt>(*context_, message,
                                        Attempt::Handlers{.failed =
                                                              [this, number](Cause cause) {
+                                                               if (!own_failure_) own_failure_ = cause;
                                                                agent_.worker_failed(number, std::move(cause));
                                                                carry_out_effects();
                                                              },

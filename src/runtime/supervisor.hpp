@@ -85,6 +85,7 @@ class Supervisor {
   std::unique_ptr<HangProbe> probe_;
 
   bool signalled_ = false;
+  std::optional<protocol::Cause> own_failure_;  // the first in the latest attempt
   std::optional<int> status_;
   Timer exit_limit_;
 };
