@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/base/text.hpp"
@@ -13,7 +14,9 @@
 namespace hpclaunch::services {
 namespace {
 
-constexpr std::string_view uses_mpi = "mpi";
+// An answer to the roll call is one of these, then the first absent rank if there is one.
+constexpr char is_waiting = 'w';
+constexpr char has_finished = 'f';
 
 MpiCard unpack_card(const std::string& packed) {
   std::vector<std::string> fields = unpack(packed);
@@ -62,6 +65,11 @@ MpiWorld::MpiWorld(const std::vector<std::string>& cards) {
     node_of_agent.push_back(known->second);
   }
   name = "hpclaunch-" + agents.at(0).token;
+}
+
+std::size_t MpiWorld::agent_of(int rank) const {
+  return static_cast<std::size_t>(std::ranges::upper_bound(agents, rank, {}, &MpiCard::first_rank) -
+                                  agents.begin() - 1);
 }
 
 std::vector<int> MpiWorld::ranks_on(const Node& node) const {
@@ -119,14 +127,18 @@ std::optional<MpiFailure> MpiRoll::succeeded(int rank) {
 std::optional<std::string> MpiRoll::take_answer() {
   if (answered_ || std::ranges::count(states_, State::started) > 0) return std::nullopt;
   answered_ = true;
+  const auto absent = std::ranges::find(states_, State::absent);
   const bool all_absent = std::ranges::count(states_, State::absent) == std::ssize(states_);
-  return std::string(all_absent ? "" : uses_mpi);
+  return fmt::format("{}{}", all_absent ? has_finished : is_waiting,
+                     absent == states_.end() ? "" : std::to_string(first_rank_ + (absent - states_.begin())));
 }
 
-std::optional<MpiFailure> MpiRoll::absentee(const std::vector<std::string>& answers) const {
-  const auto absent = std::ranges::find(states_, State::absent);
-  if (absent == states_.end() || std::ranges::find(answers, uses_mpi) == answers.end()) return std::nullopt;
-  return MpiFailure{first_rank_ + static_cast<int>(absent - states_.begin()), 1,
+std::optional<MpiFailure> MpiRoll::absentee(const std::vector<std::string>& answers, std::size_t agent) {
+  const auto waiting =
+      std::ranges::find_if(answers, [](const auto& answer) { return answer.starts_with(is_waiting); });
+  const auto absent = std::ranges::find_if(answers, [](const auto& answer) { return answer.size() > 1; });
+  if (absent == answers.end() || std::cmp_not_equal(waiting - answers.begin(), agent)) return std::nullopt;
+  return MpiFailure{unpack_number(absent->substr(1)), 1,
                     "exited without calling MPI_Init, where the other ranks wait for it"};
 }
 

@@ -33,6 +33,7 @@ struct MpiWorld {
   // From every agent's packed card, in rank order. Throws UsageError or ClusterError.
   explicit MpiWorld(const std::vector<std::string>& cards);
 
+  [[nodiscard]] std::size_t agent_of(int rank) const;
   [[nodiscard]] std::vector<int> ranks_on(const Node& node) const;
   // MPICH's PMI_process_mapping: "(vector,(0,2,4),(2,1,3))" is two nodes of four ranks, then one of three.
   [[nodiscard]] std::string process_mapping() const;
@@ -76,9 +77,10 @@ class MpiRoll {
   std::optional<MpiFailure> succeeded(int rank);
 
   // A worker that never calls MPI_Init is at fault only if another does. Once every worker here has called it
-  // or gone, this gives, once, the agent's answer to a roll call; `absentee` takes all agents' answers.
+  // or gone, this gives, once, the agent's answer to a roll call.
   std::optional<std::string> take_answer();
-  [[nodiscard]] std::optional<MpiFailure> absentee(const std::vector<std::string>& answers) const;
+  // Takes all agents' answers. The absentee's own agent may have finished, so the first that waits speaks.
+  static std::optional<MpiFailure> absentee(const std::vector<std::string>& answers, std::size_t agent);
 
  private:
   enum class State : std::uint8_t { started, initialized, finalized, absent };

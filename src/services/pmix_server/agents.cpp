@@ -27,10 +27,7 @@ void Agents::tell(std::size_t agent, const std::vector<std::string>& message) {
 
 void Agents::tell_owner(int rank, const std::vector<std::string>& message) {
   const std::scoped_lock lock(mutex_);
-  for (const std::size_t agent : node().agents) {
-    const MpiCard& card = world_.agents[agent];
-    if (rank >= card.first_rank && rank < card.first_rank + card.workers) tell(agent, message);
-  }
+  tell(world_.agent_of(rank), message);
 }
 
 void Agents::start_fence(std::string data, FenceDone done) {

@@ -69,13 +69,14 @@ TEST(MpiRoll, BlamesARankThatSkipsInitOnlyIfAnotherCallsIt) {
   EXPECT_EQ(roll.succeeded(4), std::nullopt);
   const std::string no_mpi = roll.take_answer().value();
   EXPECT_EQ(roll.take_answer(), std::nullopt);
-  EXPECT_EQ(roll.absentee({no_mpi, no_mpi}), std::nullopt);
+  EXPECT_EQ(MpiRoll::absentee({no_mpi, no_mpi}, 0), std::nullopt);
 
   MpiRoll other(0, 1);
   other.initialized(0);
   const std::string mpi = other.take_answer().value();
-  EXPECT_EQ(roll.absentee({mpi, no_mpi}).value().rank, 4);
-  EXPECT_EQ(other.absentee({mpi, no_mpi}), std::nullopt);
+  EXPECT_EQ(MpiRoll::absentee({no_mpi, mpi, mpi}, 1).value().rank, 4);
+  EXPECT_EQ(MpiRoll::absentee({no_mpi, mpi, mpi}, 2), std::nullopt) << "it is said once";
+  EXPECT_EQ(MpiRoll::absentee({mpi, mpi}, 0), std::nullopt);
   EXPECT_THAT(other.succeeded(0).value().reason, HasSubstr("MPI_Finalize"));
   other.finalized(0);
   EXPECT_EQ(other.succeeded(0), std::nullopt);
