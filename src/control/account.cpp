@@ -62,6 +62,8 @@ std::string headline(const Cause& cause) {
                          detail);
     case Kind::cannot_run:
       return fmt::format("{} could not start{}", worker_name(cause), detail);
+    case Kind::mpi:
+      return fmt::format("{} {}", worker_name(cause), cause.message);
     case Kind::hung:
       return fmt::format("the job hung{}{}", detail,
                          cause.rank ? "; the odd one out is " + worker_name(cause) : "");

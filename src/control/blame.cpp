@@ -1,6 +1,7 @@
 #include "hpclaunch/control/blame.hpp"
 
 #include <algorithm>
+#include <csignal>
 
 #include "hpclaunch/control/quorum.hpp"
 
@@ -22,12 +23,14 @@ int weight(const Cause& cause) {
 // Among equals the first to be reported stands, unless error files show that it was not the first to fail.
 bool outranks(const Cause& later, const Cause& root) {
   if (weight(later) != weight(root)) return weight(later) > weight(root);
+  // An MPI library aborts when a peer dies, and may be heard first. SIGABRT is often such an abort itself.
+  if (root.kind == Cause::Kind::mpi && later.kind == Cause::Kind::killed) return later.signal != SIGABRT;
   return later.error_time && root.error_time && *later.error_time + clock_doubt <= *root.error_time;
 }
 
 bool is_worker_failure(const Cause& cause) {
   return cause.kind == Cause::Kind::exited || cause.kind == Cause::Kind::killed ||
-         cause.kind == Cause::Kind::cannot_run;
+         cause.kind == Cause::Kind::cannot_run || cause.kind == Cause::Kind::mpi;
 }
 
 }  // namespace

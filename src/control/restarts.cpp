@@ -22,7 +22,7 @@ Duration back_off(int earlier_quick_failures) {
 }  // namespace
 
 bool answers_warning(const protocol::Cause& cause) {
-  return cause.kind == Kind::exited ||
+  return cause.kind == Kind::exited || cause.kind == Kind::mpi ||
          (cause.kind == Kind::killed && (cause.signal == SIGUSR1 || cause.signal == SIGUSR2));
 }
 
@@ -34,7 +34,7 @@ Restarts::Decision Restarts::decide(const Policy& policy, const protocol::Cause&
   if (cause.kind == Kind::cannot_run || cause.kind == Kind::usage) {
     return {.outlook = "no restart, since it would fail in the same way"};
   }
-  const bool by_worker = cause.kind == Kind::exited || cause.kind == Kind::killed;
+  const bool by_worker = cause.kind == Kind::exited || cause.kind == Kind::killed || cause.kind == Kind::mpi;
   if (by_worker && std::ranges::count(policy.final_statuses, cause.status) > 0) {
     return {.outlook = fmt::format("no restart, since status {} is in --no-restart-on", cause.status)};
   }

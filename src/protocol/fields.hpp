@@ -31,7 +31,7 @@ constexpr auto names_of(NodeLeftOut::Reason /*unused*/) {
 }
 constexpr auto names_of(Cause::Kind /*unused*/) {
   return names("exited", "killed", "cannot_run", "hung", "node_lost", "cluster", "usage", "interrupted",
-               "resized");
+               "resized", "mpi");
 }
 
 // Alternatives' names, in their order.

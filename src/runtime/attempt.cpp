@@ -79,14 +79,19 @@ void Attempt::launch() {
                                   .watched = is_watched(context_->settings.policy)};
     for (const auto& worker : workers_) output.workers.push_back({worker.plan.rank, worker.plan.local_rank});
     context_->output.begin_attempt(output, inbox_.wrap([this](std::vector<workers::WorkerStreams> streams) {
-      spawn(std::move(streams));
+      auto kept = std::make_shared<decltype(streams)>(std::move(streams));
+      mpi_.prepare([this, kept] { spawn(std::move(*kept)); });
     }));
   } catch (const Error& error) {
-    fail({.kind = error.status() == exit_status::usage ? Cause::Kind::usage : Cause::Kind::cluster,
-          .status = error.status(),
-          .host = context_->inputs.host,
-          .message = error.what()});
+    fail(error);
   }
+}
+
+void Attempt::fail(const Error& error) const {
+  fail({.kind = error.status() == exit_status::usage ? Cause::Kind::usage : Cause::Kind::cluster,
+        .status = error.status(),
+        .host = context_->inputs.host,
+        .message = error.what()});
 }
 
 void Attempt::plan_workers() {
@@ -112,6 +117,7 @@ void Attempt::spawn(std::vector<workers::WorkerStreams> streams) {
     plan::Worker& worker = workers_[slot].plan;
     worker.set("TORCHELASTIC_ERROR_FILE", streams[slot].error_file, "hpclaunch");
     if (file_timer_) worker.set("TORCHELASTIC_TIMER_FILE", file_timer_->path(), "hpclaunch");
+    auto descriptors = mpi_.equip(slot, worker);
     const bool shielded = apply_hooks(*context_, slot, worker);
     workers::Spawn spawn{.id = workers_[slot].id,
                          .command = worker.command,
@@ -119,6 +125,7 @@ void Attempt::spawn(std::vector<workers::WorkerStreams> streams) {
                          .cpus = worker.cpus,
                          .memory_mode = kernel_mode(worker.memory.mode),
                          .numa_nodes = worker.memory.numa_nodes,
+                         .descriptors = std::move(descriptors),
                          .shielded = shielded};
     spawn.descriptors.push_back({STDOUT_FILENO, std::move(streams[slot].out)});
     spawn.descriptors.push_back({STDERR_FILENO, std::move(streams[slot].err)});
@@ -163,7 +170,8 @@ void Attempt::handle(const workers::Exited& event) {
   if (worker == nullptr) return;
   worker->exited = true;
   worker->paused_since.reset();
-  if (event.wait_status != 0 || event.fork_error != 0) {
+  const bool blamed = mpi_.on_exit(worker->plan, event);
+  if (!blamed && (event.wait_status != 0 || event.fork_error != 0)) {
     ++remains_awaited_;
     context_->output.collect_remains(worker->plan.local_rank,
                                      inbox_.wrap([this, worker, event](const workers::Remains& remains) {

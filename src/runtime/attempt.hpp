@@ -8,7 +8,9 @@
 #include <vector>
 
 #include "context.hpp"
+#include "hpclaunch/base/error.hpp"
 #include "hpclaunch/workers/file_timer.hpp"
+#include "mpi_attempt.hpp"
 #include "oom.hpp"
 
 namespace hpclaunch::runtime {
@@ -43,6 +45,8 @@ class Attempt {
   // A failure in a worker's name, for the caller to complete and hand to fail().
   [[nodiscard]] protocol::Cause cause_for(const RunningWorker& worker) const;
   void fail(protocol::Cause cause) const { handlers_.failed(std::move(cause)); }
+  void fail(const Error& error) const;
+  [[nodiscard]] bool is_stopping() const { return stopped_at_.has_value(); }
 
   [[nodiscard]] const protocol::Start& start() const { return start_; }
   [[nodiscard]] const std::vector<RunningWorker>& workers() const { return workers_; }
@@ -83,6 +87,7 @@ class Attempt {
 
   std::deque<Gathering> gatherings_;
   std::string gathered_;
+  MpiAttempt mpi_{*context_, *this};
 };
 
 }  // namespace hpclaunch::runtime

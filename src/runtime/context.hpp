@@ -2,11 +2,13 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 
 #include "hpclaunch/plan/planner.hpp"
 #include "hpclaunch/protocol/messages.hpp"
 #include "hpclaunch/runtime/settings.hpp"
+#include "hpclaunch/services/pmix_helper.hpp"
 #include "hpclaunch/workers/keeper.hpp"
 #include "hpclaunch/workers/output.hpp"
 #include "loop.hpp"
@@ -25,6 +27,8 @@ struct Context {
   std::function<void(protocol::ToCoordinator)> send;
   std::string run_id;
   std::optional<std::string> chosen_interface;  // by --interface
+  // Other agents' workers on this host may need it after this agent's own have gone.
+  std::unique_ptr<services::PmixHelper> pmix_helper;
   workers::ProcessId next_process_id = 0;
 };
 

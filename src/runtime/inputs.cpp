@@ -44,7 +44,7 @@ topology::Machine read_this_machine(const plan::Inputs& inputs, std::vector<Noti
   topology::Machine machine = topology::read_cpu_sets();
   const auto workers = known_worker_count(inputs);
   const bool asked = options.dry_run.enabled || binding.report || binding.cpus || binding.memory ||
-                     binding.gpus || binding.threads || options.virtual_local_rank;
+                     binding.gpus || binding.threads || options.virtual_local_rank || options.frameworks.jax;
   const bool maybe_pinned = !inputs.allocation.launcher.empty() && machine.allowed != machine.reachable;
   if (workers == 1 && !asked && !maybe_pinned) return machine;
 

@@ -23,6 +23,7 @@ struct Cause {
     usage,        // flags or an allocation that cannot work
     interrupted,  // an agent got a stop signal
     resized,      // more nodes came to an elastic job
+    mpi,          // a rank aborted, or left its MPI world without a word
   };
 
   Kind kind = Kind::exited;

@@ -1,0 +1,45 @@
+// Joins an attempt to MPI: starts its PMI-1 or PMIx service, or passes the launcher's own PMI on.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <set>
+#include <vector>
+
+#include "background.hpp"
+#include "context.hpp"
+#include "hpclaunch/services/mpi_service.hpp"
+
+namespace hpclaunch::runtime {
+
+class Attempt;
+
+class MpiAttempt {
+ public:
+  MpiAttempt(Context& context, Attempt& attempt);
+
+  // Calls `spawn` once the workers can start, which is at once unless a server has to be set up.
+  void prepare(std::function<void()> spawn);
+  // Adds the worker's variables, and returns its descriptors.
+  std::vector<workers::PassedFd> equip(std::size_t slot, plan::Worker& worker);
+  // Returns whether the worker has been blamed already, so that its exit says nothing new.
+  bool on_exit(const plan::Worker& worker, const workers::Exited& exit);
+
+ private:
+  void start_service(std::function<void()> spawn);
+  void guarded(const std::function<void()>& step);
+  void blame(const services::MpiFailure& failure, const std::string& host);
+  void look_for_mpi4py(Duration wait);
+
+  Context* context_;
+  Attempt* attempt_;
+  plan::Mpi mode_;
+  std::optional<services::MpiService> service_;
+  std::optional<Watch> watch_;
+  std::vector<services::MpiHandover> handovers_;
+  std::set<int> blamed_;
+  Timer look_timer_;
+  Background background_;
+};
+
+}  // namespace hpclaunch::runtime
