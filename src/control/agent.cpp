@@ -12,11 +12,16 @@ namespace {
 using namespace protocol;
 
 constexpr int pings_per_timeout = 4;
+// Until the welcome gives the heartbeat's pace. A suspension shows only as a late wake-up.
+constexpr Duration first_pace = std::chrono::milliseconds(250);
 
 }  // namespace
 
 Agent::Agent(Join join, TimePoint now)
-    : host_(join.host), joined_at_(now), give_up_at_(now + join.policy.join_timeout) {
+    : host_(join.host),
+      joined_at_(now),
+      next_ping_(now + first_pace),
+      give_up_at_(now + join.policy.join_timeout) {
   send(std::move(join));
 }
 
@@ -37,16 +42,24 @@ void Agent::wake(TimePoint now) {
   if (is_due(give_up_at_, now)) {
     disconnected("no answer for " + describe(terms_.heartbeat_timeout.value_or(now - joined_at_)));
   }
-  if (exit_status_ || !is_due(next_ping_, now) || !terms_.heartbeat_timeout) return;
+  if (exit_status_ || !is_due(next_ping_, now)) return;
+  next_ping_ = now + first_pace;
+  if (!terms_.heartbeat_timeout) return;
   next_ping_ = now + *terms_.heartbeat_timeout / pings_per_timeout;
   unanswered_.emplace_back(++pings_sent_, now);
   send(Ping{pings_sent_});
+}
+
+void Agent::resumed(TimePoint now) {
+  if (next_ping_) next_ping_ = now;
+  wake(now);
 }
 
 void Agent::handle(const Welcome& message) {
   terms_ = message;
   effects_.emplace_back(message);
   give_up_at_.reset();
+  next_ping_.reset();
   if (!message.heartbeat_timeout) return;
   next_ping_ = joined_at_ + *message.heartbeat_timeout / pings_per_timeout;
   unanswered_.emplace_back(0, joined_at_);

@@ -26,12 +26,11 @@ void Coordinator::open(const Join& first, TimePoint now) {
   run_id_ = first.run_id.value_or(first.job);
   policy_ = first.policy;
   quorum_ = Quorum(first);
-  quorum_.learn(first);
+  quorum_.learn(first, roster_);
   // Where a lost node ends the job anyway, a false alarm costs more than a late true one.
   const bool can_recover = policy_.max_restarts > 0 && (quorum_.can_lose_nodes() || may_wait_for_nodes());
   heartbeat_timeout_ = policy_.heartbeat_timeout.value_or(can_recover ? 30s : 300s);
-  // With no launcher, somebody may start a spare at any time.
-  replaceable_ = can_recover || (policy_.max_restarts > 0 && !quorum_.launched());
+  replaceable_ = policy_.max_restarts > 0 && quorum_.may_get_spares();
   begin_gathering();
 }
 
@@ -39,6 +38,7 @@ void Coordinator::join(AgentId agent, const Join& join, const Link& link, TimePo
   now_ = now;
   if (!opened_) open(join, now);
   if (over()) return send(agent, Verdict{status_});
+  dormant_ = false;
 
   auto objection = quorum_.mismatch(join);
   if (!objection) objection = roster_.conflict(join);
@@ -46,7 +46,7 @@ void Coordinator::join(AgentId agent, const Join& join, const Link& link, TimePo
   if (join.problem && ever_started_) return refuse(agent, join.host, *join.problem);
 
   roster_.add(agent, join, link);
-  quorum_.learn(join);
+  if (!ever_started_) quorum_.learn(join, roster_);
   Welcome welcome{.run_id = run_id_};
   if (!link.in_process) {
     liveness_.watch(agent, now);
@@ -75,6 +75,10 @@ void Coordinator::refuse(AgentId agent, const std::string& host, const std::stri
 void Coordinator::receive(AgentId agent, const ToCoordinator& message, TimePoint now) {
   now_ = now;
   if (!roster_.has(agent) || finished()) return;
+  if (std::exchange(dormant_, false)) {
+    liveness_.heard_all(now);
+    resumed(now);
+  }
   liveness_.heard(agent, now);
   std::visit([&](const auto& chosen) { handle(agent, chosen); }, message);
 }
@@ -128,7 +132,7 @@ void Coordinator::lose(AgentId agent, const std::string& why, bool stays_connect
 }
 
 std::optional<TimePoint> Coordinator::deadline() const {
-  if (finished()) return std::nullopt;
+  if (finished() || dormant_) return std::nullopt;
   auto first = earliest({phase_deadline_, last_call_, progress_at_, run_.stop_at});
   if (phase_ == Phase::running) first = earliest({first, run_.watchdog.deadline()});
   if (const auto quietest = liveness_.quietest()) {
@@ -137,15 +141,24 @@ std::optional<TimePoint> Coordinator::deadline() const {
   return first;
 }
 
-void Coordinator::wake(TimePoint now) {
-  now_ = now;
+void Coordinator::expire_silent_agents() {
   while (!finished()) {
     const auto quietest = liveness_.quietest();
-    if (!quietest || quietest->heard + heartbeat_timeout_ + fencing_margin_ > now) break;
+    if (!quietest || quietest->heard + heartbeat_timeout_ + fencing_margin_ > now_) return;
+    // With nobody left to go on, nothing is lost by waiting.
+    const bool is_daemon = !roster_.members().begin()->second.link.in_process;
+    dormant_ = is_daemon && !over() && liveness_.all_silent_since(now_ - heartbeat_timeout_ / 2);
+    if (dormant_) return;
     const std::string why = "no heartbeat for " + describe(heartbeat_timeout_);
     send(quietest->agent, Verdict{exit_status::cluster_failed, "the job has given this node up: " + why});
     lose(quietest->agent, why, false);
   }
+}
+
+void Coordinator::wake(TimePoint now) {
+  now_ = now;
+  expire_silent_agents();
+  if (dormant_) return;
   if (phase_ == Phase::gathering) {
     gather();
   } else if (phase_ == Phase::preparing && is_due(phase_deadline_, now)) {
@@ -164,6 +177,7 @@ void Coordinator::resumed(TimePoint now) { run_.watchdog.excuse(now); }
 // prints first, and only then does anyone learn the status.
 void Coordinator::end_job(std::optional<Cause> cause) {
   phase_ = Phase::reporting;
+  dormant_ = false;
   phase_deadline_ = now_ + reporter_patience;
   last_call_.reset();
   progress_at_.reset();

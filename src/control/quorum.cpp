@@ -57,10 +57,14 @@ Quorum::Quorum(const protocol::Join& first)
       launched_(first.position.launched),
       tasks_on_first_node_(first.position.tasks_on_node.value_or(1)) {}
 
-void Quorum::learn(const protocol::Join& join) {
+void Quorum::learn(const protocol::Join& join, const Roster& roster) {
   if (!task_count_) task_count_ = join.position.task_count;
   if (!node_count_) node_count_ = join.position.node_count;
   if (names_.empty()) names_ = join.node_names;
+  // The nodes that have not been seen are taken to be like the first.
+  const long unseen_tasks = std::max(0L, task_count_.value_or(0) - roster.tasks_ever_announced());
+  const long unseen_nodes = (unseen_tasks + tasks_on_first_node_ - 1) / tasks_on_first_node_;
+  estimated_nodes_ = roster.nodes_ever_seen() + static_cast<int>(unseen_nodes);
 }
 
 std::optional<std::string> Quorum::mismatch(const protocol::Join& join) const {
@@ -83,7 +87,7 @@ std::optional<std::string> Quorum::mismatch(const protocol::Join& join) const {
 
 int Quorum::expected_nodes() const {
   if (node_count_) return *node_count_;
-  if (task_count_) return std::max(1, *task_count_ / tasks_on_first_node_);
+  if (task_count_) return estimated_nodes_;
   return static_cast<int>(
       std::min<long long>(policy_.max_nodes.value_or(1) + 0LL + policy_.spares, INT32_MAX));
 }
@@ -92,7 +96,14 @@ int Quorum::least() const {
   return policy_.min_nodes.value_or(std::max(1, expected_nodes() - policy_.spares));
 }
 int Quorum::most() const { return std::max(least(), policy_.max_nodes.value_or(1)); }
-bool Quorum::can_lose_nodes() const { return expected_nodes() > least(); }
+bool Quorum::can_lose_nodes() const { return policy_.spares > 0 || expected_nodes() > least(); }
+
+// With no launcher, somebody may start a node at any time. Tasks in uneven runs may make more nodes than
+// expected.
+bool Quorum::may_get_spares() const {
+  return can_lose_nodes() || !launched_ ||
+         (!node_count_ && policy_.min_nodes && policy_.min_nodes < task_count_);
+}
 
 bool Quorum::complete(const Roster& roster, int turned_away) const {
   if (launched_ && task_count_) return roster.agents_ever_seen() + turned_away >= *task_count_;

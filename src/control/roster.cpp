@@ -47,6 +47,7 @@ void Roster::add(AgentId id, const protocol::Join& join, const Link& link) {
                        .first_task = position.task_rank,
                        .missing_tasks = key.empty() ? 1 : position.tasks_on_node.value_or(1)};
     if (!key.empty()) by_key_[key] = node_id;
+    tasks_ever_announced_ += nodes_[node_id].missing_tasks;
   }
   members_[id] = {id, node_id, link, position.task_rank, join.offer, join.addresses, join.advertised};
   if (position.task_rank) by_task_[*position.task_rank] = id;
@@ -56,6 +57,7 @@ void Roster::add(AgentId id, const protocol::Join& join, const Link& link) {
                                               [this](AgentId other) { return member(other).task_rank; });
   node.members.insert(place, id);
   node.first_task = std::min(node.first_task, position.task_rank);
+  if (node.missing_tasks == 0) ++tasks_ever_announced_;
   if (node.missing_tasks > 0 && --node.missing_tasks == 0 && !node.lost) ++present_nodes_;
   ++agents_ever_seen_;
   ++revision_;

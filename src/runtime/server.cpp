@@ -81,6 +81,9 @@ void Server::admit(Fd socket) {
   const AgentId id = next_id_++;
   Peer& peer = peers_[id];
   peer.link = link_of(socket.get());
+  // A suspended agent's kernel still answers, so this ends a dormant job only if its nodes are gone.
+  const int on = 1;
+  if (is_daemon()) ::setsockopt(socket.get(), SOL_SOCKET, SO_KEEPALIVE, &on, sizeof on);
   peer.connection = std::make_unique<Connection>(
       *loop_, std::move(socket), protocol::ServerHandshake(identity_, key_),
       Connection::Handlers{.frame =
@@ -112,8 +115,9 @@ std::shared_ptr<Server::Job> Server::job_for(const protocol::Join& join) {
   const std::string name = is_daemon() ? join.run_id.value_or(join.job) : "";
   const auto [first, last] = jobs_.equal_range(name);
   for (auto known = first; known != last; ++known) {
-    // Under a daemon, the id of a job that is over is free for the next.
-    if (!is_daemon() || !known->second->coordinator.over()) return known->second;
+    // Under a daemon, the id of a job that is over, or whose nodes all went silent, is free for the next.
+    const control::Coordinator& machine = known->second->coordinator;
+    if (!is_daemon() || !(machine.over() || machine.dormant())) return known->second;
   }
   if (is_daemon()) log::print(Level::notice, "job {} began, from {}", quote(name), join.host);
   return jobs_.emplace(name, std::make_shared<Job>(*this, name))->second;

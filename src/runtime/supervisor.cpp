@@ -100,18 +100,18 @@ void Supervisor::abandon(const std::string& why) {
 // An effect may feed the machine again, and what that yields must come after the rest.
 void Supervisor::carry_out_effects() {
   if (std::exchange(carrying_out_, true)) return;
+  if (const TimePoint now = alarm_.now(); alarm_.take_resumed()) agent_.resumed(now);
   for (auto effects = agent_.take_effects(); !effects.empty(); effects = agent_.take_effects()) {
     for (const auto& effect : effects)
       std::visit([this](const auto& chosen) { this->carry_out(chosen); }, effect);
   }
   carrying_out_ = false;
-  alarm_.now();
   alarm_.set(agent_.deadline());
 }
 
 void Supervisor::carry_out(const control::effect::RenewLease& effect) {
   if (const auto sent = pings_sent_.extract(effect.sequence)) {
-    context_->keeper.renew_lease(sent.mapped() + effect.period, effect.period);
+    context_->keeper.renew_lease(sent.mapped(), effect.period);
   }
 }
 

@@ -176,8 +176,8 @@ void Brood::count_all_as_signalled() {
   }
 }
 
-void Brood::kill_all() {
-  for (const pid_t pid : remaining_families()) ::kill(pid, SIGKILL);
+void Brood::signal_all(int signal) {
+  for (const pid_t pid : remaining_families()) ::kill(pid, signal);
 }
 
 std::vector<pid_t> Brood::give_up() {

@@ -29,7 +29,7 @@ class Brood {
   void signal_next(int signal);
   // Someone else has signalled all of them.
   void count_all_as_signalled();
-  void kill_all();
+  void signal_all(int signal);
   // Stops waiting for what is left, and returns it.
   std::vector<pid_t> give_up();
   void end_stop() {

@@ -91,9 +91,7 @@ void Keeper::stop(int signal, Duration grace, bool maybe_sent) {
 }
 
 void Keeper::warn(int signal, bool maybe_sent) { link_->send(Order(WarnAll{signal, maybe_sent})); }
-void Keeper::renew_lease(TimePoint deadline, Duration period) {
-  link_->send(Order(RenewLease{deadline, period}));
-}
+void Keeper::renew_lease(TimePoint start, Duration period) { link_->send(Order(RenewLease{start, period})); }
 void Keeper::hold(Fd connection) { link_->send(Hold{std::move(connection)}); }
 void Keeper::remove_at_exit(const std::string& path) { link_->send(RemoveAtExit{path}); }
 void Keeper::kill() const { ::kill(link_->keeper, SIGKILL); }

@@ -18,6 +18,7 @@
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/running_clock.hpp"
 #include "hpclaunch/base/text.hpp"
+#include "hpclaunch/workers/lease.hpp"
 #include "hpclaunch/workers/process_tree.hpp"
 #include "keeper_wire.hpp"
 
@@ -95,7 +96,7 @@ class KeeperLoop {
   }
 
   [[nodiscard]] std::optional<TimePoint> next_deadline() const {
-    auto first = lease_;
+    auto first = lease_.deadline(real_now_, now_);
     if (stopping_) {
       first = earliest({first, stopping_->witness_until, stopping_->give_up_at.value_or(stopping_->kill_at)});
     }
@@ -109,8 +110,7 @@ class KeeperLoop {
       const int signal = static_cast<int>(info.ssi_signo);
       if (signal == SIGCHLD) {
         brood_.reap();
-      } else if (signal == SIGCONT) {
-        if (lease_) lease_ = std::max(*lease_, now_ + lease_period_);
+
       } else {
         witnessed_[signal] = now_;
       }
@@ -149,12 +149,7 @@ class KeeperLoop {
     }
   }
 
-  void obey(const RenewLease& order) {
-    if (expired_) return;
-    const TimePoint deadline = now_ + (order.deadline - real_now_);
-    lease_ = std::max(lease_.value_or(deadline), deadline);
-    lease_period_ = order.period;
-  }
+  void obey(const RenewLease& order) { lease_.renew(order.start, order.period, real_now_, now_); }
 
   void obey(const StopAll& order) {
     if (stopping_) {
@@ -169,9 +164,12 @@ class KeeperLoop {
   }
 
   void enforce_lease() {
-    if (!is_due(lease_, now_)) return;
-    lease_.reset();
-    expired_ = true;
+    const Lease::State state = lease_.state(real_now_, now_);
+    const bool doubtful = state == Lease::State::doubtful;
+    if (std::exchange(holding_, doubtful) || doubtful) {
+      if (state != Lease::State::expired) brood_.signal_all(doubtful ? SIGSTOP : SIGCONT);
+    }
+    if (state != Lease::State::expired || std::exchange(expired_, true)) return;
     emit(LeaseExpired{});
     obey(StopAll{SIGKILL, {}, false});
   }
@@ -200,7 +198,7 @@ class KeeperLoop {
     if (stop.kill_at <= now_) {
       stop.witness_until.reset();
       stop.give_up_at = stop.give_up_at.value_or(now_ + kill_patience);
-      return brood_.kill_all();
+      return brood_.signal_all(SIGKILL);
     }
     if (stop.witness_until) {
       const bool seen = take_witnessed(stop.signal);
@@ -219,16 +217,15 @@ class KeeperLoop {
   std::string outbox_;
   std::vector<std::string> paths_;
 
-  // A busy host must not pass for a suspension here, since that would lengthen the lease.
-  RunningClock clock_{1s};
+  RunningClock clock_;
   TimePoint real_now_;
   TimePoint now_;
 
   std::optional<Stopping> stopping_;
   std::map<int, TimePoint> witnessed_;
   std::vector<std::pair<int, TimePoint>> warnings_;
-  std::optional<TimePoint> lease_;
-  Duration lease_period_{};
+  Lease lease_;
+  bool holding_ = false;
   bool expired_ = false;
 };
 

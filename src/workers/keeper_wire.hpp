@@ -32,7 +32,7 @@ struct WarnAll {
   bool maybe_sent;
 };
 struct RenewLease {
-  TimePoint deadline;
+  TimePoint start;
   Duration period;
 };
 using Order = std::variant<Promote, Discard, SendSignal, StopAll, WarnAll, RenewLease>;

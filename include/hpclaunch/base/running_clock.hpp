@@ -14,11 +14,11 @@ namespace hpclaunch {
 
 class RunningClock {
  public:
-  // A wake-up that is later than `slack` is taken for a suspension.
-  explicit RunningClock(Duration slack = std::chrono::milliseconds(200)) : slack_(slack) {}
+  // A wake-up that is later than this is taken for a suspension.
+  static constexpr Duration slack = std::chrono::milliseconds(200);
 
   TimePoint now(TimePoint real) {
-    if (wake_by_ && real - slack_ > *wake_by_) {
+    if (wake_by_ && real - slack > *wake_by_) {
       suspended_ += real - last_seen_;
       resumed_ = true;
       wake_by_.reset();
@@ -37,7 +37,7 @@ class RunningClock {
   // A suspension that ends before the wake-up is due goes unseen. Waking halfway means that one can use up
   // only half of the time that was left, and peers have the other half to be heard in.
   std::optional<TimePoint> wake_halfway_to(std::optional<TimePoint> deadline) {
-    if (wake_at(deadline) && *wake_by_ - last_seen_ > slack_)
+    if (wake_at(deadline) && *wake_by_ - last_seen_ > slack)
       wake_by_ = last_seen_ + (*wake_by_ - last_seen_) / 2;
     return wake_by_;
   }
@@ -46,7 +46,6 @@ class RunningClock {
   bool take_resumed() { return std::exchange(resumed_, false); }
 
  private:
-  Duration slack_;
   Duration suspended_{};
   TimePoint last_seen_;
   std::optional<TimePoint> wake_by_;

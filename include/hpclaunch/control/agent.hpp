@@ -55,6 +55,8 @@ class Agent {
   // Kills whatever runs here and exits, without the verdict.
   void abandon(const std::string& why);
   void wake(TimePoint now);
+  // After this process was suspended.
+  void resumed(TimePoint now);
   void stop_signal(int signal);
   void warning_signal(int signal);
 
@@ -66,6 +68,7 @@ class Agent {
   void retire(const std::string& reason);
 
   [[nodiscard]] std::optional<TimePoint> deadline() const;
+  [[nodiscard]] bool leaving() const { return exit_status_.has_value(); }
   std::vector<Effect> take_effects() { return std::exchange(effects_, {}); }
 
  private:

@@ -55,6 +55,9 @@ class Coordinator {
   [[nodiscard]] bool over() const { return phase_ >= Phase::reporting; }
   [[nodiscard]] bool finished() const { return phase_ == Phase::finished; }
 
+  // Every agent has fallen silent at once. To a daemon, that is how a suspended job looks.
+  [[nodiscard]] bool dormant() const { return dormant_; }
+
  private:
   enum class Phase : std::uint8_t { gathering, preparing, hosting, running, stopping, reporting, finished };
 
@@ -78,6 +81,7 @@ class Coordinator {
   void open(const protocol::Join& first, TimePoint now);
   void refuse(AgentId agent, const std::string& host, const std::string& reason);
   void lose(AgentId agent, const std::string& why, bool stays_connected);
+  void expire_silent_agents();
   void choose_reporter();
   void end_job(std::optional<protocol::Cause> cause);
   void give_verdict();
@@ -137,6 +141,7 @@ class Coordinator {
   Quorum quorum_;
   Roster roster_;
   Liveness liveness_;
+  bool dormant_ = false;
   Restarts restarts_;
   int attempt_ = 0;
   bool ever_started_ = false;

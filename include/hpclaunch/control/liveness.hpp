@@ -30,6 +30,14 @@ class Liveness {
     if (const auto place = places_.extract(agent)) order_.erase(place.mapped());
   }
 
+  void heard_all(TimePoint now) {
+    for (Entry& entry : order_) entry.heard = now;
+  }
+
+  [[nodiscard]] bool all_silent_since(TimePoint time) const {
+    return order_.empty() || order_.back().heard <= time;
+  }
+
   [[nodiscard]] std::optional<Entry> quietest() const {
     return order_.empty() ? std::nullopt : std::optional(order_.front());
   }

@@ -15,7 +15,7 @@ class Quorum {
   explicit Quorum(const protocol::Join& first);
 
   // Later agents may know more: only the first node need be able to read a node file.
-  void learn(const protocol::Join& join);
+  void learn(const protocol::Join& join, const Roster& roster);
   // Why this agent's flags do not fit the job's.
   [[nodiscard]] std::optional<std::string> mismatch(const protocol::Join& join) const;
 
@@ -32,6 +32,7 @@ class Quorum {
   [[nodiscard]] bool launched() const { return launched_; }
   // More nodes are expected than are needed.
   [[nodiscard]] bool can_lose_nodes() const;
+  [[nodiscard]] bool may_get_spares() const;
 
   // "3/4 joined, waiting for n3"
   [[nodiscard]] std::string progress(const Roster& roster) const;
@@ -47,6 +48,7 @@ class Quorum {
   std::optional<int> task_count_;
   std::optional<int> node_count_;
   int tasks_on_first_node_ = 1;
+  int estimated_nodes_ = 1;  // where the launcher counts only tasks
   std::vector<std::string> names_;
 };
 

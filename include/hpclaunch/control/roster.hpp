@@ -70,6 +70,8 @@ class Roster {
   [[nodiscard]] int present_nodes() const { return present_nodes_; }
   [[nodiscard]] int nodes_ever_seen() const { return static_cast<int>(next_node_); }
   [[nodiscard]] int agents_ever_seen() const { return agents_ever_seen_; }
+  // Counting those that each node seen so far has yet to bring.
+  [[nodiscard]] long tasks_ever_announced() const { return tasks_ever_announced_; }
   // Changes whenever a node comes or goes.
   [[nodiscard]] int revision() const { return revision_; }
 
@@ -90,6 +92,7 @@ class Roster {
   NodeId next_node_ = 0;
   int present_nodes_ = 0;
   int agents_ever_seen_ = 0;
+  long tasks_ever_announced_ = 0;
   int revision_ = 0;
 };
 

@@ -106,8 +106,8 @@ class Keeper {
   // Delivers a checkpoint signal to the first process under each worker that has a handler for it.
   void warn(int signal, bool maybe_sent);
 
-  // Unless this is called again by `deadline`, another node may be running in this one's place.
-  void renew_lease(TimePoint deadline, Duration period);
+  // Unless this is called again within `period` of `start`, another node may be running in this one's place.
+  void renew_lease(TimePoint start, Duration period);
 
   // Keeps the coordinator's connection open until the last worker is gone, even if the agent is killed.
   void hold(Fd connection);
