@@ -9,7 +9,9 @@
 #include <array>
 #include <cerrno>
 #include <cstdio>
+#include <cstring>
 #include <random>
+#include <vector>
 
 #include "hpclaunch/base/error.hpp"
 
@@ -55,6 +57,29 @@ bool write_all(int fd, std::string_view bytes) {
     } else if (errno != EINTR) {
       return false;
     }
+  }
+  return true;
+}
+
+bool send_with_descriptors(int socket, std::string_view bytes, std::span<const int> descriptors) {
+  std::vector<char> control(CMSG_SPACE(descriptors.size_bytes()));
+  iovec rest{const_cast<char*>(bytes.data()), bytes.size()};
+  msghdr message{.msg_iov = &rest, .msg_iovlen = 1};
+  if (!descriptors.empty()) {
+    const cmsghdr header{
+        .cmsg_len = CMSG_LEN(descriptors.size_bytes()), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+    std::memcpy(control.data(), &header, sizeof header);
+    std::memcpy(control.data() + CMSG_LEN(0), descriptors.data(), descriptors.size_bytes());
+    message.msg_control = control.data();
+    message.msg_controllen = control.size();
+  }
+  while (rest.iov_len > 0) {
+    const ssize_t sent = ::sendmsg(socket, &message, MSG_NOSIGNAL);
+    if (sent < 0 && errno == EINTR) continue;
+    if (sent < 0) return false;
+    rest = {static_cast<char*>(rest.iov_base) + sent, rest.iov_len - static_cast<std::size_t>(sent)};
+    message.msg_control = nullptr;
+    message.msg_controllen = 0;
   }
   return true;
 }

@@ -18,6 +18,7 @@ FlagGroup key_flags();
 FlagGroup store_flags();
 FlagGroup framework_flags();
 FlagGroup failure_flags();
+FlagGroup preload_flags();
 FlagGroup output_flags();
 FlagGroup torchrun_only_flags();
 FlagGroup daemon_flags();

@@ -18,6 +18,7 @@ const std::vector<Program>& programs() {
                key_flags(),
                store_flags(),
                failure_flags(),
+               preload_flags(),
                framework_flags(),
                output_flags(),
                binding_flags(),

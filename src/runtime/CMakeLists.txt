@@ -1,3 +1,3 @@
 hpclaunch_module(runtime
   USES hpclaunch::allocation hpclaunch::bootstrap hpclaunch::plan hpclaunch::services hpclaunch::workers
-  PRIVATE_USES hpclaunch::control hpclaunch::net hpclaunch::protocol hpclaunch::topology asio)
+  PRIVATE_USES hpclaunch::control hpclaunch::net hpclaunch::preload hpclaunch::protocol hpclaunch::topology asio)

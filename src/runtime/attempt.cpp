@@ -28,6 +28,12 @@ constexpr Duration long_pause = 5s;
 // Output is written before the end is reported, since a launcher may kill this agent as soon as another
 // exits. A console that is not being read holds the job up for no longer than this.
 constexpr Duration flush_patience = 1s;
+// Warm workers are back at their first step by then, so the next standbys' imports do not hold them up.
+constexpr Duration standby_delay = 1s;
+
+bool may_be_followed(const protocol::Start& start, const Policy& policy) {
+  return start.attempt < start.max_restarts || policy.restart_window || policy.elastic;
+}
 
 int kernel_mode(plan::MemoryPolicy::Mode mode) {
   if (mode == plan::MemoryPolicy::Mode::none) return MPOL_DEFAULT;
@@ -61,6 +67,7 @@ Attempt::Attempt(Context& context, const protocol::Start& start, Handlers handle
       handlers_(std::move(handlers)),
       inbox_(context.loop),
       flush_limit_(context.loop),
+      standby_timer_(context.loop),
       pause_alarm_(context.loop, [this] { name_paused_workers(); }) {}
 
 void Attempt::launch() {
@@ -129,14 +136,18 @@ void Attempt::spawn(std::vector<workers::WorkerStreams> streams) {
                          .shielded = shielded};
     spawn.descriptors.push_back({STDOUT_FILENO, std::move(streams[slot].out)});
     spawn.descriptors.push_back({STDERR_FILENO, std::move(streams[slot].err)});
-    context_->keeper.spawn(std::move(spawn));
+    context_->starter.start(slot, std::move(spawn));
   }
   oom_.start();
+  if (context_->starter.wants_standbys() && may_be_followed(start_, context_->settings.policy)) {
+    standby_timer_.after(standby_delay, [this] { context_->starter.prepare(); });
+  }
 }
 
 void Attempt::stop(int signal, Duration grace, bool maybe_sent) {
   if (emptied_) return;
   if (!stopped_at_) stopped_at_ = seconds_since_epoch();
+  context_->starter.end_attempt();
   context_->keeper.stop(signal, grace, maybe_sent);
 }
 

@@ -83,6 +83,7 @@ class Attempt {
   bool emptied_ = false;
   int remains_awaited_ = 0;
   Timer flush_limit_;
+  Timer standby_timer_;
   Alarm pause_alarm_;
 
   std::deque<Gathering> gatherings_;

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "hpclaunch/plan/planner.hpp"
+#include "hpclaunch/preload/warm_starter.hpp"
 #include "hpclaunch/protocol/messages.hpp"
 #include "hpclaunch/runtime/settings.hpp"
 #include "hpclaunch/services/pmix_helper.hpp"
@@ -30,6 +31,7 @@ struct Context {
   // Other agents' workers on this host may need it after this agent's own have gone.
   std::unique_ptr<services::PmixHelper> pmix_helper;
   workers::ProcessId next_process_id = 0;
+  preload::WarmStarter starter{keeper, settings.preload, [this](Notice notice) { send(std::move(notice)); }};
 };
 
 }  // namespace hpclaunch::runtime

@@ -215,7 +215,9 @@ void Supervisor::carry_out(const Event& message) {
 void Supervisor::read_keeper() {
   const auto events = context_->keeper.read_events();
   if (!events) return on_keeper_death();
-  for (const auto& event : *events) on_keeper_event(event);
+  for (const auto& event : *events) {
+    if (const auto kept = context_->starter.filter(event)) on_keeper_event(*kept);
+  }
 }
 
 void Supervisor::on_keeper_event(const workers::KeeperEvent& event) {

@@ -50,8 +50,13 @@ pid_t Brood::pid_of(ProcessId id) const {
   return found == children_.end() ? 0 : found->first;
 }
 
-void Brood::promote(ProcessId standby) {
-  if (const pid_t pid = pid_of(standby)) children_[pid].standby = false;
+void Brood::promote(ProcessId standby, ProcessId worker) {
+  const pid_t pid = pid_of(standby);
+  if (pid == 0) return;
+  children_[pid] = {.id = worker};
+  // Nobody was told if it was stopped while it waited.
+  ::kill(pid, SIGCONT);
+  emit_(Spawned{worker, pid});
 }
 
 void Brood::send_signal(ProcessId id, int signal) {

@@ -16,7 +16,7 @@ class Brood {
   Brood(const sigset_t& workers_mask, std::function<void(KeeperEvent)> emit);
 
   void spawn(const Spawn& spawn);
-  void promote(ProcessId standby);
+  void promote(ProcessId standby, ProcessId worker);
   void send_signal(ProcessId id, int signal);
   void discard(ProcessId standby);
   void reap();

@@ -82,7 +82,7 @@ std::optional<std::vector<KeeperEvent>> Keeper::read_events() {
 }
 
 void Keeper::spawn(Spawn spawn) { link_->send(std::move(spawn)); }
-void Keeper::promote(ProcessId standby) { link_->send(Order(Promote{standby})); }
+void Keeper::promote(ProcessId standby, ProcessId worker) { link_->send(Order(Promote{standby, worker})); }
 void Keeper::discard(ProcessId standby) { link_->send(Order(Discard{standby})); }
 void Keeper::send_signal(ProcessId id, int signal) { link_->send(Order(SendSignal{id, signal})); }
 

@@ -135,8 +135,8 @@ class KeeperLoop {
 
   void obey(const Promote& order) {
     enforce_lease();
-    brood_.promote(order.id);
-    if (expired_) brood_.discard(order.id);
+    brood_.promote(order.id, order.worker);
+    if (expired_) brood_.discard(order.worker);
   }
   void obey(const Discard& order) { brood_.discard(order.id); }
   void obey(const SendSignal& order) { brood_.send_signal(order.id, order.signal); }

@@ -114,26 +114,8 @@ bool send_request(int socket, const Request& request) {
   const std::size_t size = packer.bytes.size();
   std::memcpy(packer.bytes.data(), &size, sizeof size);
 
-  alignas(cmsghdr) ControlBuffer control{};
-  iovec rest{packer.bytes.data(), size};
-  msghdr message{.msg_iov = &rest, .msg_iovlen = 1};
-  if (packer.descriptors.size() > max_descriptors) return false;
-  if (const std::size_t length = packer.descriptors.size() * sizeof(int)) {
-    message.msg_control = control.data();
-    message.msg_controllen = CMSG_SPACE(length);
-    cmsghdr* const header = CMSG_FIRSTHDR(&message);
-    *header = {.cmsg_len = CMSG_LEN(length), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    std::memcpy(CMSG_DATA(header), packer.descriptors.data(), length);
-  }
-  while (rest.iov_len > 0) {
-    const ssize_t sent = ::sendmsg(socket, &message, MSG_NOSIGNAL);
-    if (sent < 0 && errno == EINTR) continue;
-    if (sent < 0) return false;
-    rest = {static_cast<char*>(rest.iov_base) + sent, rest.iov_len - static_cast<std::size_t>(sent)};
-    message.msg_control = nullptr;
-    message.msg_controllen = 0;
-  }
-  return true;
+  return packer.descriptors.size() <= max_descriptors &&
+         send_with_descriptors(socket, packer.bytes, packer.descriptors);
 }
 
 bool RequestReader::receive(int socket) {

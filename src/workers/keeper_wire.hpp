@@ -14,6 +14,7 @@ namespace hpclaunch::workers {
 
 struct Promote {
   ProcessId id;
+  ProcessId worker;
 };
 struct Discard {
   ProcessId id;

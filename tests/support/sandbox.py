@@ -82,7 +82,7 @@ class Process:
         return wait_until(matches, f"{count} x {pattern!r} from {self}", timeout)
 
     def __str__(self):
-        return shlex.join(map(os.fsdecode, self.argv))[-400:]
+        return shlex.join(os.fsencode(word).decode(errors="replace") for word in self.argv)[-400:]
 
 
 class Sandbox:

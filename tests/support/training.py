@@ -1,5 +1,6 @@
 """Runs examples/train.py."""
 
+import importlib.metadata
 import re
 
 from support.paths import PYTHON, ROOT
@@ -7,6 +8,11 @@ from support.sandbox import Sandbox
 from support.waiting import free_port
 
 TRAIN = [PYTHON, ROOT / "examples/train.py", "--device", "cpu"]
+
+
+def torch_modules():
+    """For --preload. Building DDP imports torch._dynamo, in the versions that have it."""
+    return "torch,torch._dynamo" if importlib.metadata.version("torch") >= "2" else "torch"
 
 
 def final_weights(output):

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -45,6 +46,9 @@ void set_nonblocking(int fd);
 
 // False, with errno set, if not all of the bytes were written.
 bool write_all(int fd, std::string_view bytes);
+
+// The same for a Unix socket. The descriptors arrive with the first byte.
+bool send_with_descriptors(int socket, std::string_view bytes, std::span<const int> descriptors);
 
 // At most the first `limit` bytes; nothing, with errno set, if the file cannot be read.
 std::optional<std::string> read_file(const std::string& path, std::size_t limit);

@@ -48,7 +48,8 @@ struct Settings {
   MasterOptions master;
   SupervisionOptions supervision;
   workers::OutputOptions output;
-  std::vector<Notice> notices;  // about the flags; printed once for the job
+  std::vector<std::string> preload;  // Python modules
+  std::vector<Notice> notices;       // about the flags; printed once for the job
 };
 
 // `hpclaunch coordinator`

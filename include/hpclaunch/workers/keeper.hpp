@@ -95,7 +95,8 @@ class Keeper {
 
   // A request to a dead keeper is dropped: read_events() tells of its death.
   void spawn(Spawn spawn);
-  void promote(ProcessId standby);
+  // Answered by Spawned, unless the standby has exited. From then on its id is `worker`.
+  void promote(ProcessId standby, ProcessId worker);
   void discard(ProcessId standby);
   void send_signal(ProcessId id, int signal);
 

@@ -1,0 +1,56 @@
+// One standby interpreter, as its agent sees it. src/preload/standby.py is the other end.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "hpclaunch/base/fd.hpp"
+#include "hpclaunch/preload/python_command.hpp"
+#include "hpclaunch/workers/keeper.hpp"
+
+namespace hpclaunch::preload {
+
+// All about a worker that a running interpreter cannot change, or that an import may have depended on.
+struct Recipe {
+  PythonCommand command;
+  Environment environment;  // without the variables that are new in each attempt
+  std::vector<int> cpus;
+  int memory_mode = 0;
+  std::vector<int> numa_nodes;
+  std::vector<int> descriptors;
+
+  // Nothing if the worker is not Python.
+  static std::optional<Recipe> of(const workers::Spawn& worker);
+
+  // Why an interpreter made from this recipe cannot be that worker; nothing if it can.
+  [[nodiscard]] std::optional<std::string> difference_from(const Recipe& wanted) const;
+};
+
+class Standby {
+ public:
+  // Starts the process. Throws ClusterError when out of descriptors.
+  Standby(workers::Keeper& keeper, workers::ProcessId id, Recipe recipe,
+          const std::vector<std::string>& modules);
+
+  [[nodiscard]] workers::ProcessId id() const { return id_; }
+  [[nodiscard]] const Recipe& recipe() const { return recipe_; }
+
+  // Never waits: a standby that is still importing finds the message when it is done. False if it is gone.
+  bool hand_over(const workers::Spawn& worker, const Recipe& wanted);
+
+  // What a standby that has exited left word of.
+  struct Outcome {
+    bool ran_program = false;
+    bool declined = false;  // for a reason of this attempt alone
+    std::string reason;
+  };
+  Outcome outcome();
+
+ private:
+  workers::ProcessId id_;
+  Recipe recipe_;
+  Fd socket_;
+};
+
+}  // namespace hpclaunch::preload

@@ -1,0 +1,54 @@
+#include "hpclaunch/preload/python_command.hpp"
+
+#include <string_view>
+
+namespace hpclaunch::preload {
+namespace {
+
+// python, python3, python3.12, python3.13t.
+bool names_python(std::string_view path) {
+  constexpr std::string_view stem = "python";
+  const std::string_view name = path.substr(path.rfind('/') + 1);
+  return name.starts_with(stem) &&
+         name.find_first_not_of("0123456789.dt", stem.size()) == std::string_view::npos;
+}
+
+}  // namespace
+
+std::optional<PythonCommand> parse_python_command(const std::vector<std::string>& words,
+                                                  const Environment& environment) {
+  if (words.empty() || (!names_python(words[0]) && environment.get("PYTHON_EXEC") != words[0]))
+    return std::nullopt;
+  PythonCommand command{.interpreter = {words[0]}};
+  auto next = words.begin() + 1;
+  // A word is switches, and then perhaps one option, whose value is the rest of the word or the next word.
+  while (next != words.end() && next->starts_with('-') && command.mode == PythonCommand::Mode::script) {
+    const std::string& word = *next++;
+    if (word == "--") break;
+    if (word == "-") return std::nullopt;
+    const std::size_t at = word.find_first_not_of("bBdEIOPqRsSuv", 1);
+    if (at != 1) command.interpreter.push_back(word.substr(0, at));
+    if (at == std::string::npos) continue;
+
+    const char option = word[at];
+    const bool attached = at + 1 < word.size();
+    if (std::string_view("WXcm").find(option) == std::string_view::npos) return std::nullopt;
+    if (!attached && next == words.end()) return std::nullopt;
+    std::string value = attached ? word.substr(at + 1) : *next++;
+    if (option == 'W' || option == 'X') {
+      command.interpreter.push_back({'-', option});
+      command.interpreter.push_back(std::move(value));
+    } else {
+      command.mode = option == 'm' ? PythonCommand::Mode::module : PythonCommand::Mode::code;
+      command.target = std::move(value);
+    }
+  }
+  if (command.mode == PythonCommand::Mode::script) {
+    if (next == words.end() || *next == "-") return std::nullopt;
+    command.target = *next++;
+  }
+  command.arguments.assign(next, words.end());
+  return command;
+}
+
+}  // namespace hpclaunch::preload
