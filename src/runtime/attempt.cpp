@@ -146,7 +146,8 @@ void Attempt::spawn(std::vector<workers::WorkerStreams> streams) {
 
 void Attempt::stop(int signal, Duration grace, bool maybe_sent) {
   if (emptied_) return;
-  if (!stopped_at_) stopped_at_ = seconds_since_epoch();
+  if (stopped_at_) return context_->keeper.hasten(grace);
+  stopped_at_ = seconds_since_epoch();
   context_->starter.end_attempt();
   context_->keeper.stop(signal, grace, maybe_sent);
 }

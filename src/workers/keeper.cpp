@@ -90,6 +90,8 @@ void Keeper::stop(int signal, Duration grace, bool maybe_sent) {
   link_->send(Order(StopAll{signal, grace, maybe_sent}));
 }
 
+void Keeper::hasten(Duration grace) { link_->send(Order(StopAll{.grace = grace, .only_hasten = true})); }
+
 void Keeper::warn(int signal, bool maybe_sent) { link_->send(Order(WarnAll{signal, maybe_sent})); }
 void Keeper::renew_lease(TimePoint start, Duration period) { link_->send(Order(RenewLease{start, period})); }
 void Keeper::hold(Fd connection) { link_->send(Hold{std::move(connection)}); }

@@ -156,6 +156,7 @@ class KeeperLoop {
       stopping_->kill_at = std::min(stopping_->kill_at, now_ + order.grace);
       return;
     }
+    if (order.only_hasten) return;
     brood_.begin_stop();
     stopping_ = {.signal = order.signal, .kill_at = now_ + order.grace};
     if (order.maybe_sent) {

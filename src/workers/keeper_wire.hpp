@@ -27,6 +27,7 @@ struct StopAll {
   int signal;
   Duration grace;
   bool maybe_sent;
+  bool only_hasten = false;
 };
 struct WarnAll {
   int signal;

@@ -103,6 +103,8 @@ class Keeper {
   // `signal` and SIGCONT to the workers, then to their descendants as these are orphaned, then SIGKILL.
   // If `maybe_sent`, the scheduler may have signalled every process itself, and none is to get it twice.
   void stop(int signal, Duration grace, bool maybe_sent);
+  // Shortens the grace of a stop that may already be over. Unlike a second stop(), it has no answer.
+  void hasten(Duration grace);
 
   // Delivers a checkpoint signal to the first process under each worker that has a handler for it.
   void warn(int signal, bool maybe_sent);
