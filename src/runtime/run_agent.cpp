@@ -138,8 +138,10 @@ int run_agent(const Settings& given, const Environment& environment) {
     join.node_names = allocation.nodes;
   if (is_head && !join.problem) join.problem = unwritable_report(settings.supervision);
   if (is_head && !join.problem) {
-    join.problem =
-        descriptor_shortage(allocation.task_count.value_or(settings.policy.max_nodes.value_or(1)), 0);
+    // Only the agents are sure to connect here, but the number to ask for must leave room for the store.
+    const long agents = allocation.task_count.value_or(settings.policy.max_nodes.value_or(1));
+    const long workers = join.offer.workers;
+    if (descriptor_shortage(agents, 0)) join.problem = descriptor_shortage(agents * (1 + workers), workers);
   }
 
   signals.insert(signals.end(), settings.supervision.stop_signals.begin(),
