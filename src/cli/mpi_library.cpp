@@ -26,11 +26,13 @@ struct Sign {
 };
 
 // Cray's libraries are libmpi_cray, libmpi_gnu_123 and so on. The rest are told by their ABI's number.
-constexpr std::array library_signs{
-    Sign{"libmpi_cray", Mpi::inherit},  Sign{"libmpi_gnu", Mpi::inherit}, Sign{"libmpi_nvidia", Mpi::inherit},
-    Sign{"libmpi_intel", Mpi::inherit}, Sign{"libmpi_amd", Mpi::inherit}, Sign{"libmpi_aocc", Mpi::inherit},
-    Sign{"libmpi.so.40", Mpi::pmix},    Sign{"libmpi.so.12", Mpi::pmi1},  Sign{"libmpich.so", Mpi::pmi1},
-    Sign{"libmpi_mpifh.so", Mpi::pmix}, Sign{"libmpifort.so", Mpi::pmi1}, Sign{"libmpichfort.so", Mpi::pmi1}};
+constexpr std::array library_signs{Sign{"libmpi_cray", Mpi::inherit},   Sign{"libmpi_gnu", Mpi::inherit},
+                                   Sign{"libmpi_nvidia", Mpi::inherit}, Sign{"libmpi_intel", Mpi::inherit},
+                                   Sign{"libmpi_amd", Mpi::inherit},    Sign{"libmpi_aocc", Mpi::inherit},
+                                   Sign{"libmpi.so.40", Mpi::pmix},     Sign{"libmpi.so.12", Mpi::pmi1},
+                                   Sign{"libmpi.so.0", Mpi::pmi1},      Sign{"libmpich.so", Mpi::pmi1},
+                                   Sign{"libmpi_mpifh.so", Mpi::pmix},  Sign{"libmpifort.so", Mpi::pmi1},
+                                   Sign{"libmpichfort.so", Mpi::pmi1}};
 
 constexpr std::array module_signs{
     Sign{"cray-mpich", Mpi::inherit}, Sign{"openmpi", Mpi::pmix},  Sign{"hpcx", Mpi::pmix},

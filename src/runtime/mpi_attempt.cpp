@@ -9,6 +9,7 @@
 #include "attempt.hpp"
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/base/text.hpp"
+#include "hpclaunch/services/mpi_leftovers.hpp"
 
 namespace hpclaunch::runtime {
 namespace {
@@ -40,6 +41,10 @@ MpiAttempt::MpiAttempt(Context& context, Attempt& attempt)
       look_timer_(context.loop),
       background_(context.loop) {}
 
+MpiAttempt::~MpiAttempt() {
+  if (service_) services::remove_mpi_leftovers("/dev/shm", started_at_);
+}
+
 void MpiAttempt::prepare(std::function<void()> spawn) {
   const Placement& placement = attempt_->start().placement;
   if (placement.workers > 0 && (mode_ == plan::Mpi::pmi1 || mode_ == plan::Mpi::pmix)) {
@@ -70,6 +75,8 @@ void MpiAttempt::start_service(std::function<void()> spawn) {
       .start_workers =
           [this, spawn = std::move(spawn)](std::vector<services::MpiHandover> handovers) {
             handovers_ = std::move(handovers);
+            if (mode_ == plan::Mpi::pmi1)
+              context_->keeper.remove_at_exit(services::mpich_segment(service_->world_name()));
             spawn();
           },
       .fail = [this](const services::MpiFailure& failure, const std::string& host) { blame(failure, host); }};

@@ -1,6 +1,7 @@
 // Joins an attempt to MPI: starts its PMI-1 or PMIx service, or passes the launcher's own PMI on.
 #pragma once
 
+#include <ctime>
 #include <functional>
 #include <optional>
 #include <set>
@@ -17,6 +18,10 @@ class Attempt;
 class MpiAttempt {
  public:
   MpiAttempt(Context& context, Attempt& attempt);
+  MpiAttempt(const MpiAttempt&) = delete;
+  MpiAttempt& operator=(const MpiAttempt&) = delete;
+  // Runs when the workers have gone, and removes the shared memory that they left.
+  ~MpiAttempt();
 
   // Calls `spawn` once the workers can start, which is at once unless a server has to be set up.
   void prepare(std::function<void()> spawn);
@@ -37,6 +42,7 @@ class MpiAttempt {
   std::optional<services::MpiService> service_;
   std::optional<Watch> watch_;
   std::vector<services::MpiHandover> handovers_;
+  std::time_t started_at_ = std::time(nullptr);
   std::set<int> blamed_;
   Timer look_timer_;
   Background background_;

@@ -22,7 +22,7 @@ def store(sandbox):
 
 def time_to_init(sandbox, launcher, library):
     command = [library.program, "time"]
-    env = {**libraries.ENV, "OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
+    env = {**libraries.LOCAL_ENV, "OMPI_ALLOW_RUN_AS_ROOT": 1, "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1}
     began = time.monotonic()
     moments = re.findall(r"initialized at (\S+)", sandbox.run(launcher, command, env=env).stdout)
     assert len(moments) == 4

@@ -21,6 +21,8 @@ ENV = {
     "MPIR_CVAR_POLLS_BEFORE_YIELD": "1",
     "FI_PROVIDER": "tcp",
 }
+# Outside the test cluster, no interface but loopback is ours to use.
+LOCAL_ENV = {**ENV, "OMPI_MCA_btl": "self,vader", "UCX_NET_DEVICES": "lo", "FI_TCP_IFACE": "lo"}
 
 
 @dataclasses.dataclass(frozen=True)

@@ -42,6 +42,8 @@ class MpiService {
   MpiService& operator=(const MpiService&) = delete;
 
   void start();
+  // Known by the time that the workers start.
+  [[nodiscard]] std::string world_name() const { return world_ ? world_->name : ""; }
   [[nodiscard]] int descriptor() const { return epoll_.get(); }
   void serve();
 

@@ -189,10 +189,7 @@ PmixServer::PmixServer(Agents& agents, const std::string& directory) : name_(age
   register_world(agents, directory);
 }
 
-PmixServer::~PmixServer() {
-  PMIx_server_deregister_nspace(process(name_, 0).nspace, nullptr, nullptr);
-  PMIx_server_finalize();
-}
+PmixServer::~PmixServer() { PMIx_server_finalize(); }
 
 std::vector<std::string> PmixServer::variables(int rank) const {
   const pmix_proc_t proc = process(name_, rank);

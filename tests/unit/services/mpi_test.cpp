@@ -1,8 +1,15 @@
 // The MPI world, its roll of ranks, and the PMI-1 server. Real MPI libraries are in tests/process.
+#include <fcntl.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <filesystem>
 
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/fd.hpp"
+#include "hpclaunch/services/mpi_leftovers.hpp"
 #include "hpclaunch/services/packing.hpp"
 #include "hpclaunch/services/pmi1_server.hpp"
 
@@ -80,6 +87,27 @@ TEST(MpiRoll, BlamesARankThatSkipsInitOnlyIfAnotherCallsIt) {
   EXPECT_THAT(other.succeeded(0).value().reason, HasSubstr("MPI_Finalize"));
   other.finalized(0);
   EXPECT_EQ(other.succeeded(0), std::nullopt);
+}
+
+TEST(MpiLeftovers, OnlyAbandonedFilesOfThisAttemptGo) {
+  namespace fs = std::filesystem;
+  std::string folder = "/dev/shm/hpclaunch-test-XXXXXX";
+  ASSERT_NE(::mkdtemp(folder.data()), nullptr);
+  const std::time_t start = std::time(nullptr);
+  const std::string libfabric = "7:" + std::to_string(::getuid()) + ":0";
+  for (const char* name :
+       {"mpich_shar_tmpDead", libfabric.c_str(), "mpich_shm_old", "mpich_shm_mapped", "dataset"})
+    ASSERT_TRUE(replace_file(fs::path(folder) / name, "x"));
+  fs::last_write_time(folder + "/mpich_shm_old", fs::file_time_type::clock::now() - std::chrono::hours(1));
+  void* const mapping = ::mmap(nullptr, 1, PROT_READ, MAP_SHARED,
+                               Fd(::open((folder + "/mpich_shm_mapped").c_str(), O_RDWR)).get(), 0);
+
+  remove_mpi_leftovers(folder, start);
+  std::vector<std::string> left;
+  for (const auto& entry : fs::directory_iterator(folder)) left.push_back(entry.path().filename());
+  EXPECT_THAT(left, testing::UnorderedElementsAre("mpich_shm_old", "mpich_shm_mapped", "dataset"));
+  ::munmap(mapping, 1);
+  fs::remove_all(folder);
 }
 
 constexpr std::string_view init = "cmd=init pmi_version=1 pmi_subversion=1\n";
