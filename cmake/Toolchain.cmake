@@ -16,6 +16,8 @@ if(HPCLAUNCH_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
+  # With GCC's shared runtimes, UBSan ignores log_path, and the tests would miss reports.
+  add_link_options("$<$<CXX_COMPILER_ID:GNU>:-static-libasan;-static-libubsan>")
 endif()
 if(HPCLAUNCH_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
