@@ -34,29 +34,44 @@ Vendor vendor_of(const Machine& machine, const Environment& environment) {
 
 std::vector<VisibleGpu> unmasked(const Machine& machine, bool split_tiles) {
   std::vector<VisibleGpu> list;
+  std::vector<std::size_t> parts(machine.gpus.size());
   for (const auto& device : machine.devices) {
-    const int tiles = split_tiles ? machine.gpus[device.gpu].tiles : 1;
-    const auto partitions = std::ranges::count(machine.devices, device.gpu, &topology::Device::gpu);
-    for (int tile = 0; tile < tiles; ++tile) {
+    for (int tile = 0; tile < (split_tiles ? machine.gpus[device.gpu].tiles : 1); ++tile) {
       const std::string number = std::to_string(list.size());
-      list.push_back({number, number, device.gpu, tiles > 1 || partitions > 1});
+      list.push_back({number, number, GpuPart{device.gpu, parts[device.gpu]++}});
     }
+  }
+  for (auto& gpu : list) {
+    if (gpu.part) gpu.part->count = parts[gpu.part->gpu];
   }
   return list;
 }
 
-// A UUID may be cut short. The older MIG form is "MIG-GPU-<uuid>/<instance>/<instance>".
-std::optional<std::size_t> find_by_uuid(const Machine& machine, std::string_view entry) {
+// A UUID may be cut short. The older MIG form, "MIG-GPU-<uuid>/1/0", counts as the whole GPU.
+std::optional<GpuPart> find_by_uuid(const Machine& machine, std::string_view entry) {
   std::string wanted = to_lower(entry);
   if (wanted.starts_with("mig-gpu-")) wanted = wanted.substr(4, wanted.find('/') - 4);
-  const auto matches = [&](const std::string& uuid) { return to_lower(uuid).starts_with(wanted); };
-  std::optional<std::size_t> found;
+  std::vector<GpuPart> found;
   for (const auto& device : machine.devices) {
-    if (!matches(device.uuid) && std::ranges::none_of(device.mig_uuids, matches)) continue;
-    if (found && *found != device.gpu) return std::nullopt;
-    found = device.gpu;
+    if (to_lower(device.uuid).starts_with(wanted)) found.push_back({device.gpu});
+    for (std::size_t i = 0; i < device.mig_uuids.size(); ++i) {
+      if (to_lower(device.mig_uuids[i]).starts_with(wanted))
+        found.push_back({device.gpu, i, device.mig_uuids.size()});
+    }
   }
-  return found;
+  const auto elsewhere = [&](const GpuPart& part) { return part.gpu != found.front().gpu; };
+  if (found.empty() || std::ranges::any_of(found, elsewhere)) return std::nullopt;
+  return found.front();
+}
+
+// "1.0" is the first tile of the GPU that "1" names.
+std::optional<GpuPart> narrow_to_tile(const Machine& machine, std::optional<GpuPart> whole,
+                                      std::string_view entry) {
+  const auto fields = split(entry, '.');
+  if (!whole || fields.size() == 1) return whole;
+  const auto tile = parse_number<std::size_t>(fields[1]);
+  const auto tiles = static_cast<std::size_t>(machine.gpus[whole->gpu].tiles);
+  return tile && *tile < tiles ? GpuPart{whole->gpu, *tile, tiles} : whole;
 }
 
 // One layer: its numbers count within `outer`, which is either the machine's list or another mask's.
@@ -70,15 +85,13 @@ void apply_mask(VisibleGpus& visible, const char* variable, const Machine& machi
     const auto dot = entry.find('.');
     if (const auto index = parse_number<std::size_t>(std::string_view(entry).substr(0, dot))) {
       if (*index < outer.size()) {
-        gpu.gpu = outer[*index].gpu;
-        gpu.partial = outer[*index].partial || dot != std::string::npos;
+        gpu.part = narrow_to_tile(machine, outer[*index].part, entry);
         if (visible.masked) gpu.name = outer[*index].name;
       }
     } else {
-      gpu.gpu = find_by_uuid(machine, entry);
-      gpu.partial = entry.starts_with("MIG-");
+      gpu.part = find_by_uuid(machine, entry);
     }
-    if (!gpu.gpu && visible.doubt.empty() && !machine.devices.empty()) {
+    if (!gpu.part && visible.doubt.empty() && !machine.devices.empty()) {
       visible.doubt = fmt::format("{} has the entry {}, which matches none of the {} that can be seen",
                                   variable, quote(entry), counted(std::ssize(outer), "GPU"));
     }
@@ -138,7 +151,7 @@ VisibleGpus visible_gpus(const Machine& machine, const Environment& environment)
                     visible.variable, counted(std::ssize(visible.list), "GPU"), machine.devices.size());
   }
   if (!visible.doubt.empty()) {
-    for (auto& gpu : visible.list) gpu.gpu.reset();
+    for (auto& gpu : visible.list) gpu.part.reset();
   }
   return visible;
 }

@@ -17,11 +17,17 @@ inline constexpr const char* rocr_mask = "ROCR_VISIBLE_DEVICES";
 inline constexpr const char* ze_mask = "ZE_AFFINITY_MASK";
 inline constexpr std::array gpu_masks{cuda_mask, hip_mask, rocr_mask, ze_mask};
 
+// All of a GPU, or one of its tiles, partitions or MIG instances.
+struct GpuPart {
+  std::size_t gpu = 0;  // in Machine::gpus
+  std::size_t index = 0;
+  std::size_t count = 1;
+};
+
 struct VisibleGpu {
-  std::string entry;               // the value of the innermost mask that leaves only this one
-  std::string name;                // the same in the outermost mask, which is how the node numbers it
-  std::optional<std::size_t> gpu;  // in Machine::gpus, where that is known
-  bool partial = false;            // a tile, a partition or a MIG instance
+  std::string entry;            // the value of the innermost mask that leaves only this one
+  std::string name;             // the same in the outermost mask, which is how the node numbers it
+  std::optional<GpuPart> part;  // where that is known
 };
 
 struct VisibleGpus {

@@ -45,6 +45,24 @@ std::string_view unpinning_flag(std::string_view launcher) {
   return "--bind-to none";
 }
 
+// Unasked, launchers give a task one core, and Open MPI gives each of more than two a socket or NUMA node.
+// Empty where the affinity looks like a choice.
+std::string_view extent_of_pinning(const Inputs& inputs) {
+  const auto& machine = inputs.machine;
+  if (machine.allowed == machine.reachable) return "";
+  if (cores_in(machine, machine.allowed).size() == 1)
+    return cores_in(machine, machine.reachable).size() > 1 ? "core" : "";
+  if (inputs.allocation.launcher != "openmpi" || inputs.allocation.tasks_on_node != 1 ||
+      inputs.environment.has("OMPI_MCA_hwloc_base_binding_policy")) {
+    return "";
+  }
+  const auto is_affinity = [&](const CpuSet& domain) {
+    return (domain & machine.reachable) == machine.allowed;
+  };
+  if (std::ranges::any_of(machine.packages, is_affinity)) return "socket";
+  return std::ranges::any_of(numa_domains(machine), is_affinity) ? "NUMA node" : "";
+}
+
 // From Slurm 22.05 on, srun does not inherit sbatch's --cpus-per-task, though the variable stays.
 std::optional<Notice> check_step_size(const Inputs& inputs) {
   const auto& machine = inputs.machine;
@@ -72,11 +90,12 @@ Grant granted_cpus(const Inputs& inputs) {
   // With no launcher, the pinning is the user's own.
   const auto& bind = inputs.options.binding.cpus;
   if (launcher.empty() || (bind && bind->mode == CpuBind::Mode::none)) return grant;
-  if (cores_in(machine, machine.allowed).size() != 1 || cores_in(machine, machine.reachable).size() < 2)
-    return grant;
+  const std::string_view extent = extent_of_pinning(inputs);
+  if (extent.empty()) return grant;
 
-  const auto pinned = fmt::format("the launcher pinned hpclaunch to one core (CPU {}) on {}",
-                                  machine.allowed.to_string(), inputs.host);
+  const auto pinned =
+      fmt::format("the launcher pinned hpclaunch to one {} (CPU{} {}) on {}", extent,
+                  machine.allowed.size() == 1 ? "" : "s", machine.allowed.to_string(), inputs.host);
   if (owns_reachable_cpus(inputs)) {
     grant.cpus = machine.reachable;
     grant.notices.push_back(

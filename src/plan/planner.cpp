@@ -48,7 +48,7 @@ bool seems_to_have_own_cpus(const Inputs& inputs, const CpuSet& granted, int tas
 std::string gpu_key(const Inputs& inputs, const VisibleGpus& visible) {
   std::vector<std::string> parts;
   for (const auto& gpu : visible.list) {
-    parts.push_back(gpu.gpu ? gpu.name + "@" + inputs.machine.gpus[*gpu.gpu].bus_id : gpu.name);
+    parts.push_back(gpu.part ? gpu.name + "@" + inputs.machine.gpus[gpu.part->gpu].bus_id : gpu.name);
   }
   if (inputs.allocation.launcher == "srun" && !parts.empty()) {
     const Environment& environment = inputs.environment;

@@ -135,6 +135,8 @@ class Node {
     return content;
   }
 
+  [[nodiscard]] bool is_number(int number) const { return *value_ == number; }
+
   [[nodiscard]] bool flag(const std::string& wanted) const {
     const auto found = find(wanted);
     if (found && !found->value_->is_boolean()) found->refuse(found->name() + " must be true or false");
@@ -205,8 +207,8 @@ Profile parse_profile(std::string_view text, const std::string& origin, const st
 
   const Document document(text, origin);
   const Node root(document, document.root(), {});
-  if (const auto version = root.find("version"); version && version->text() != "1") {
-    version->refuse("this hpclaunch reads profiles of version 1, not " + quote(version->text()));
+  if (const auto version = root.find("version"); version && !version->is_number(1)) {
+    version->refuse(R"(this hpclaunch reads profiles of version 1 only, which have "version": 1)");
   }
   root.expect_only(keys);
   if (!root.find("version")) root.refuse(R"(the profile needs "version": 1)");

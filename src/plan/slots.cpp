@@ -48,8 +48,8 @@ class Binder {
  private:
   [[nodiscard]] CpuSet home_of(int gpu_slot) const {
     if (visible_.empty()) return {};
-    const auto& gpu = visible_[at(gpu_slot) % visible_.size()].gpu;
-    return gpu ? machine_.gpus[*gpu].cpus : CpuSet{};
+    const auto& part = visible_[at(gpu_slot) % visible_.size()].part;
+    return part ? machine_.gpus[part->gpu].cpus : CpuSet{};
   }
 
   [[nodiscard]] std::vector<CpuSet> homes_of(int first_gpu_slot, int count) const {
@@ -61,7 +61,7 @@ class Binder {
 
   [[nodiscard]] bool gpus_are_located() const {
     return !visible_.empty() &&
-           std::ranges::all_of(visible_, [](const auto& gpu) { return gpu.gpu.has_value(); });
+           std::ranges::all_of(visible_, [](const auto& gpu) { return gpu.part.has_value(); });
   }
 
   // What each GPU of the machine would get if all had a worker.
@@ -76,7 +76,9 @@ class Binder {
     const auto shares = shares_by_gpu();
     CpuSet cpus;
     for (const auto& gpu : visible_) {
-      if (gpu.gpu) cpus |= shares[*gpu.gpu];
+      if (!gpu.part) continue;
+      const auto& [whole, index, count] = *gpu.part;
+      cpus |= share_all(machine_, shares[whole], std::vector(count, machine_.gpus[whole].cpus))[index];
     }
     return cpus;
   }
@@ -85,9 +87,10 @@ class Binder {
   // Every task must come to the same answer here, so nothing may depend on which GPUs are this one's.
   [[nodiscard]] bool can_divide_by_gpu() const {
     const int sharers = placement_.gpus.total;
-    if (!gpus_are_located() || sharers >= placement_.cpus.total ||
-        std::ranges::any_of(visible_, &VisibleGpu::partial))
-      return false;
+    const bool whole_gpus = std::ranges::all_of(visible_, [](const VisibleGpu& gpu) {
+      return gpu.part && gpu.part->count == 1 && !gpu.entry.starts_with("MIG-");
+    });
+    if (visible_.empty() || !whole_gpus || sharers >= placement_.cpus.total) return false;
     const bool every_gpu_is_used =
         visible_.size() * at(placement_.cpus.total) == machine_.gpus.size() * at(sharers);
     if (!every_gpu_is_used && granted_ != machine_.cpus) return false;
@@ -179,7 +182,7 @@ std::vector<Slot> assign_slots(const Inputs& inputs, const Placement& placement,
   std::vector<Slot> slots;
   for (int worker = 0; worker < placement.workers; ++worker) {
     Slot slot{binder.gpu_of(worker), shares[at(worker)]};
-    slot.cpu_source = describe_source(inputs, placement, bind.mode, slot.gpu && slot.gpu->gpu);
+    slot.cpu_source = describe_source(inputs, placement, bind.mode, slot.gpu && slot.gpu->part);
     if (bind.mode == Mode::lists) {
       const CpuSet& list = bind.lists[at(placement.first_local_rank + worker) % bind.lists.size()];
       apply_list(slot, list, granted, inputs.host, notices);
@@ -206,8 +209,8 @@ Location locate(const Machine& machine, const Slot& slot) {
   }
   if (!slot.gpu) return location;
   location.gpu = slot.gpu->name;
-  if (const auto index = slot.gpu->gpu) {
-    const auto& gpu = machine.gpus[*index];
+  if (const auto part = slot.gpu->part) {
+    const auto& gpu = machine.gpus[part->gpu];
     location.gpu_bus_id = gpu.bus_id;
     location.gpu_numa_node = gpu.numa_node;
     location.nics = gpu.nics;

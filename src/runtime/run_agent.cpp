@@ -113,22 +113,27 @@ int run_agent(const Settings& given, const Environment& environment) {
   const auto allocation = allocation::discover(environment, settings.allocation, net::host_name());
   const auto launcher_daemon = allocation.launcher.empty() ? std::nullopt : find_launcher_daemon();
   settings.notices.insert(settings.notices.end(), allocation.notices.begin(), allocation.notices.end());
-  const auto network = bootstrap::chosen_network(settings.bootstrap);
-  if (network && !settings.master.address) settings.master.address = network->address;
-  protocol::Join join = introduce(settings, allocation);
-  plan::Inputs inputs{.host = join.host};
+  plan::Inputs inputs{.host = net::host_name()};
+  Offer offer;
+  std::optional<std::string> problem;
   std::string scratch;
   // An agent that cannot work still joins: then the head says so once, and nobody waits for it in vain.
   try {
     inputs = gather_inputs(settings, environment, allocation);
-    join.offer = plan::make_offer(inputs);
+    offer = plan::make_offer(inputs);
     scratch = make_scratch(environment);
     keeper.remove_at_exit(scratch);
-    write_hooks(settings, inputs, scratch, join.offer.workers);
+    write_hooks(settings, inputs, scratch, offer.workers);
   } catch (const Error& error) {
     if (allocation.alone) throw;
-    join.problem = error.what();
+    problem = error.what();
   }
+  // Only now, since the site profile may have named the interface.
+  const auto network = bootstrap::chosen_network(settings.bootstrap);
+  if (network && !settings.master.address) settings.master.address = network->address;
+  protocol::Join join = introduce(settings, allocation);
+  join.offer = offer;
+  join.problem = problem;
 
   bootstrap::Meeting meeting = bootstrap::meet(settings.bootstrap, allocation, environment);
   const auto loose_ends = std::move(meeting.loose_ends);

@@ -59,6 +59,15 @@ std::vector<Candidate> candidates(const Environment& environment) {
   return found;
 }
 
+// Every built-in profile is recognised by a variable, so most launches need not parse any.
+bool names_a_set_variable(std::string_view text, const Environment& environment) {
+  for (auto end = text.find("\":"); end != std::string_view::npos; end = text.find("\":", end + 1)) {
+    const auto start = text.rfind('"', end - 1) + 1;
+    if (environment.has(text.substr(start, end - start))) return true;
+  }
+  return false;
+}
+
 plan::Profile load(const Candidate& candidate) {
   if (candidate.path.empty()) return plan::parse_profile(candidate.text, "built in", candidate.name);
   constexpr std::size_t limit = 1U << 20U;
@@ -93,6 +102,7 @@ std::optional<plan::ChosenProfile> choose(Settings& settings, const Environment&
                                 settings.notices);
   }
   for (const auto& candidate : candidates(environment)) {
+    if (candidate.path.empty() && !names_a_set_variable(candidate.text, environment)) continue;
     try {
       auto profile = load(candidate);
       if (const auto evidence = plan::recognise(profile, environment, host)) {

@@ -20,9 +20,8 @@
 namespace hpclaunch::topology {
 namespace {
 
-// The kernel can be built for 8192 CPUs, and cpu_set_t holds 1024.
-constexpr int kernel_cpus = 8192;
-using Mask = std::array<cpu_set_t, kernel_cpus / CPU_SETSIZE>;
+// One cpu_set_t holds only 1024 CPUs.
+using Mask = std::array<cpu_set_t, (CpuSet::largest + 1) / CPU_SETSIZE>;
 
 CpuSet affinity() {
   Mask mask{};

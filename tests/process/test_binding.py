@@ -89,6 +89,14 @@ def test_workers_run_beside_their_gpus(sandbox, host):
     assert [int(cpus) for cpus, _ in shown] == CPUS[::-1]
 
 
+def test_a_single_jax_process_gets_every_gpu(sandbox, host):
+    host.add_nvidia(bus=1, node=1, minor=0)
+    host.add_nvidia(bus=2, node=0, minor=1)
+    assert (
+        sandbox.run_agent("--jax", "--", "printenv", "JAX_LOCAL_DEVICE_IDS", env=host.env).stdout == "0,1\n"
+    )
+
+
 def test_bindings_are_reported_once_in_spite_of_a_restart(sandbox):
     flags = ["--nproc-per-node", 2, "--max-restarts", 1, "--report-bindings"]
     run = sandbox.run(

@@ -43,6 +43,7 @@ def test_each_shipped_profile_is_valid_and_built_in(sandbox, site):
     wanted = {name for name, one in shipped.get("env", {}).items() if not one.get("needs_mpi")} - {"TMPDIR"}
     assert wanted <= plan["workers"][0]["env"].keys()
     assert "NCCL_NET" not in wanted
+    assert all("env" in evidence for evidence in shipped["match"]), "a host's name alone is not firm evidence"
 
 
 def test_a_recognised_site_gets_its_required_settings_and_one_line(sandbox):
@@ -137,6 +138,13 @@ def test_a_server_can_listen_on_the_reserved_port(sandbox):
     assert port not in ("0", master_port)
 
 
+def test_a_long_tmpdir_works_with_one_warning(sandbox):
+    folder = sandbox.tmp / ("x" * 200)
+    folder.mkdir()
+    run = sandbox.run_agent("--nproc-per-node", 2, "--", "true", env={"TMPDIR": folder})
+    assert run.stderr.count("Python's Unix sockets fail") == 1
+
+
 def test_a_dry_run_predicts_a_workers_variables_and_starts_nothing(sandbox):
     flags = ["--nproc-per-node", 2, "--rdzv-id", "r", "--profile", "derecho", "--env", "A={rank}"]
     planned = dry_run(sandbox, flags, command=["touch", "ran"], env={"HPCLAUNCH_SECRET": "not to be shown"})
@@ -204,7 +212,7 @@ def test_a_dry_run_shows_any_text_safely(sandbox):
         ("--profile derecko", "one of aurora, derecho, frontier"),
         ("--profile missing.json", "cannot read the profile 'missing.json'"),
         ("--profile /dev/zero", "larger than 1 MiB"),
-        ("--dry-run --allowed-cpus 0-99999999", "--allowed-cpus takes a list of CPUs up to 65535"),
+        ("--dry-run --allowed-cpus 0-99999999", "--allowed-cpus takes a list of CPUs up to 8191"),
     ],
 )
 def test_bad_values_are_refused(sandbox, flags, message):

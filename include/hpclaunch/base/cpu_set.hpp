@@ -12,7 +12,7 @@ namespace hpclaunch {
 
 class CpuSet {
  public:
-  static constexpr int largest = 65535;
+  static constexpr int largest = 8191;  // the most that Linux can be built for
 
   CpuSet() = default;
   explicit CpuSet(std::vector<int> cpus);

@@ -26,7 +26,7 @@ constexpr const char* ze = "ZE_AFFINITY_MASK";
 TEST(CpuSets, ListsAndMasksAreReadAndWritten) {
   EXPECT_EQ(cpus(" 8, 0-3,2-5 ,7\n").to_string(), "0-5,7-8");
   EXPECT_EQ(CpuSet::parse_mask("0x00FE000000000001"), cpus("0,49-55"));
-  for (const char* bad : {"", "1,", "-1", "3-1", "1-2-3", "a", "0-65536", "1 2"})
+  for (const char* bad : {"", "1,", "-1", "3-1", "1-2-3", "a", "0-8192", "1 2"})
     EXPECT_FALSE(CpuSet::parse(bad)) << bad;
   for (const char* bad : {"", "0x0", "fg"}) EXPECT_FALSE(CpuSet::parse_mask(bad)) << bad;
 }
@@ -109,6 +109,19 @@ TEST(Binding, GivesTheExpectedCpus) {
     EXPECT_EQ(join(cpus_of(plan), " "), test.expected) << test.what;
     EXPECT_THAT(said(plan), IsEmpty()) << test.what;
   }
+}
+
+TEST(Binding, RunsOnPartsOfTheSameGpusDoNotCollide) {
+  const auto tiles = [](const char* mask) {
+    Inputs inputs = node({2, 1, 1, 4, 1, {0, 1}, Vendor::intel}, 2, {{ze, mask}});
+    for (auto& gpu : inputs.machine.gpus) gpu.tiles = 2;
+    return cpus_of(launch(inputs));
+  };
+  EXPECT_THAT(tiles("0,2"), ElementsAre("0-1", "4-5"));
+  EXPECT_THAT(tiles("0.1,1.1"), ElementsAre("2-3", "6-7"));
+  Inputs mig = node({1, 1, 1, 8, 1, {0}}, 2, {{cuda, "MIG-b,MIG-d"}});
+  mig.machine.devices[0].mig_uuids = {"MIG-a", "MIG-b", "MIG-c", "MIG-d"};
+  EXPECT_THAT(cpus_of(launch(mig)), ElementsAre("2-3", "6-7"));
 }
 
 TEST(Binding, AListOutsideTheAllowedCpusWarnsAndTooFewAreRefused) {
@@ -282,6 +295,19 @@ TEST(Pinning, IsUndoneOnlyWhereTheJobOwnsMore) {
     EXPECT_THAT(join(said(plan), "\n"), HasSubstr(test.message));
     EXPECT_EQ(said(plan).size(), *test.message == '\0' ? 0 : 1) << test.message;
   }
+}
+
+TEST(Pinning, ToASocketIsUndoneOnlyIfOpenMpiChoseItForANodesOnlyTask) {
+  Inputs inputs = node(two_sockets(), 4, {{"NCPUS", "16"}});
+  inputs.allocation = {.launcher = "openmpi", .alone = false, .tasks_on_node = 1};
+  inputs.machine.allowed = cpus("0-7");
+  EXPECT_THAT(cpus_of(launch(inputs)), ElementsAre("0-1,4-5", "2-3,6-7", "8-9,12-13", "10-11,14-15"));
+  EXPECT_THAT(said(launch(inputs)), ElementsAre(HasSubstr("to one socket (CPUs 0-7)")));
+  Inputs asked = inputs;
+  asked.environment.set("OMPI_MCA_hwloc_base_binding_policy", "socket");
+  EXPECT_EQ(make_offer(asked).cpu_key, "0-7");
+  inputs.allocation.tasks_on_node = 2;
+  EXPECT_EQ(make_offer(inputs).cpu_key, "0-7");
 }
 
 class RandomNodes {

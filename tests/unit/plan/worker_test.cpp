@@ -44,7 +44,8 @@ TEST(Variables, AreTorchruns) {
                              {"TORCH_NCCL_ASYNC_ERROR_HANDLING", "1"},
                              {"OMP_NUM_THREADS", "1"},
                              {"HOME", "/h"}};
-  const Inputs inputs = node({}, 4, {{"RANK", "99"}, {"MASTER_ADDR", "stale"}, {"HOME", "/h"}});
+  Inputs inputs = node({}, 4, {{"RANK", "99"}, {"MASTER_ADDR", "stale"}, {"HOME", "/h"}});
+  inputs.options.command.substitute = true;
   EXPECT_EQ(rank_six(inputs).environment.variables(), expected.variables());
 }
 
