@@ -16,6 +16,18 @@
 #include "hpclaunch/base/error.hpp"
 
 namespace hpclaunch {
+namespace {
+
+// The kernel ignores SO_SNDTIMEO once an event loop has made the socket non-blocking.
+bool await_room(int socket) {
+  timeval patience{};
+  socklen_t size = sizeof patience;
+  ::getsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &patience, &size);
+  pollfd writable{socket, POLLOUT, 0};
+  return ::poll(&writable, 1, static_cast<int>(patience.tv_sec * 1000 + patience.tv_usec / 1000)) != 0;
+}
+
+}  // namespace
 
 void Fd::reset(int fd) {
   // Callers read errno after a descriptor has gone out of scope.
@@ -74,8 +86,8 @@ bool send_with_descriptors(int socket, std::string_view bytes, std::span<const i
     message.msg_controllen = control.size();
   }
   while (rest.iov_len > 0) {
-    const ssize_t sent = ::sendmsg(socket, &message, MSG_NOSIGNAL);
-    if (sent < 0 && errno == EINTR) continue;
+    const ssize_t sent = ::sendmsg(socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT);
+    if (sent < 0 && (errno == EINTR || (errno == EAGAIN && await_room(socket)))) continue;
     if (sent < 0) return false;
     rest = {static_cast<char*>(rest.iov_base) + sent, rest.iov_len - static_cast<std::size_t>(sent)};
     message.msg_control = nullptr;

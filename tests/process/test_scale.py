@@ -43,3 +43,10 @@ def test_a_hard_limit_that_is_too_low_is_an_error_that_gives_the_number_needed(s
     needed = max(map(int, re.findall(r"\d+", job.stderr)))
     assert "150" in job.stderr
     assert 400 <= needed < 1000, "a connection for each agent and each worker"
+
+
+def test_many_workers_start_with_a_large_environment(sandbox):
+    # Together, their requests are many times what the keeper's socket holds.
+    env = {"MODULE_TABLE": "x" * 50_000}
+    job = sandbox.run_agent("--nproc-per-node", 128, "--", "sh", "-c", "echo ${#MODULE_TABLE}", env=env)
+    assert job.stdout.split() == ["50000"] * 128

@@ -47,7 +47,7 @@ void set_nonblocking(int fd);
 // False, with errno set, if not all of the bytes were written.
 bool write_all(int fd, std::string_view bytes);
 
-// The same for a Unix socket. The descriptors arrive with the first byte.
+// The same for a Unix socket, which may stay full for its SO_SNDTIMEO. Descriptors go with the first byte.
 bool send_with_descriptors(int socket, std::string_view bytes, std::span<const int> descriptors);
 
 // At most the first `limit` bytes; nothing, with errno set, if the file cannot be read.
