@@ -1,4 +1,5 @@
 // How many workers there are, and what they run.
+#include <fmt/core.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -38,9 +39,13 @@ void set_worker_count(Draft& draft, const Value& value) {
   count = {Kind::number, value.integer(1, most_workers_on_a_node)};
 }
 
+std::vector<std::string> search_path(const Environment& environment) {
+  return split(environment.get("PATH").value_or("/usr/bin:/bin"), ':');
+}
+
 std::string find_python(const Environment& environment) {
   if (auto chosen = environment.get_nonempty("PYTHON_EXEC")) return *chosen;
-  const auto path = split(environment.get("PATH").value_or("/usr/bin:/bin"), ':');
+  const auto path = search_path(environment);
 
   std::vector<std::string> active;
   for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
@@ -84,6 +89,17 @@ std::size_t end_of_script(const std::vector<std::string>& words) {
   return words.size();
 }
 
+// `hpclaunch python train.py` would have Python look for a script named python.
+void refuse_program_as_script(const std::string& word, const Environment& environment) {
+  if (word.ends_with(".py") || word.find('/') != std::string::npos || ::access(word.c_str(), F_OK) == 0)
+    return;
+  for (const auto& folder : search_path(environment)) {
+    if (::access(fmt::format("{}/{}", folder, word).c_str(), X_OK) == 0) {
+      throw UsageError(quote(word) + " is a program and not a Python script here; put -- before it");
+    }
+  }
+}
+
 void build_command(Draft& draft) {
   auto words = draft.words;
   if (words.empty() && draft.settings.plan.dry_run.enabled) return;
@@ -100,6 +116,8 @@ void build_command(Draft& draft) {
     command.words = std::move(words);
     return;
   }
+  if (!draft.command.module && !draft.command.no_python)
+    refuse_program_as_script(words[0], draft.environment);
   // torchrun drops one `--`, before or after the script.
   if (!draft.after_dashes && words.size() > 1 && words[1] == "--") words.erase(words.begin() + 1);
   command.words = interpreter(draft);

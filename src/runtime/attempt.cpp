@@ -80,10 +80,13 @@ void Attempt::launch() {
     plan_workers();
     if (!workers_.empty())
       file_timer_ = workers::FileTimer::start(context_->inputs.environment, context_->scratch);
-    workers::OutputAttempt output{.number = start_.attempt,
-                                  .run_id = context_->run_id,
-                                  .role = context_->settings.plan.role,
-                                  .watched = is_watched(context_->settings.policy)};
+    workers::OutputAttempt output{
+        .number = start_.attempt,
+        .run_id = context_->run_id,
+        .role = context_->settings.plan.role,
+        .watched = is_watched(context_->settings.policy),
+        .shares_console = placement.workers < placement.world_size,
+        .warn = inbox_.wrap([this](Notice notice) { context_->send(std::move(notice)); })};
     for (const auto& worker : workers_) output.workers.push_back({worker.plan.rank, worker.plan.local_rank});
     context_->output.begin_attempt(output, inbox_.wrap([this](std::vector<workers::WorkerStreams> streams) {
       auto kept = std::make_shared<decltype(streams)>(std::move(streams));

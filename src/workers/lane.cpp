@@ -118,9 +118,10 @@ std::vector<int> Lane::wait_for_streams() {
 
 // False at the end of the stream.
 bool Lane::copy(int id) {
-  auto& [tap, route] = streams_.at(id);
+  auto& [tap, route, in_mid_line] = streams_.at(id);
   const auto bytes = tap->read(in_);
   if (!bytes) return false;
+  if (!bytes->empty()) in_mid_line = bytes->back() != '\n';
   if (route.file) {
     const TimePoint start = Clock::now();
     route.file->write(*bytes);
@@ -132,11 +133,12 @@ bool Lane::copy(int id) {
 }
 
 void Lane::close(int id) {
-  auto& [tap, route] = streams_.at(id);
+  auto& [tap, route, in_mid_line] = streams_.at(id);
   // Another thread may have taken in more since the last read.
   tap->close();
   if (tap->has_backlog()) copy(id);
   if (route.filter) route.filter->finish();
+  if (route.shown && route.ends_last_line && in_mid_line) merger_.feed(id, "\n", now());
   if (route.shown) merger_.close(id);
   streams_.erase(id);
 }

@@ -37,6 +37,7 @@ class Lane {
   struct Stream {
     std::shared_ptr<Tap> tap;
     Route route;
+    bool in_mid_line = false;
   };
 
   void post(std::function<void()> task);

@@ -36,7 +36,7 @@ bool LineMerger::full(int id) const { return streams_.at(id).held.size() > longe
 
 TimePoint LineMerger::part_due(int id, const Stream& stream) const {
   const bool continues = open_ && open_->id == id;
-  if (continues || stream.closed || streams_.size() == 1) return at_once;
+  if (continues || stream.closed) return at_once;
   return stream.held.size() - stream.whole > longest_line ? at_once : stream.part_since + hold;
 }
 

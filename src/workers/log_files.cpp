@@ -55,7 +55,8 @@ std::string fill_template(std::string_view text, const Environment& values) {
 }
 
 // Adds a random suffix to `stem`. Empty, after a warning, on failure.
-std::string make_unique_folder(const std::string& parent, const std::string& stem) {
+std::string make_unique_folder(const std::string& parent, const std::string& stem,
+                               const OutputAttempt& attempt) {
   std::error_code error;
   // Workers may change their directory before they write an error file.
   std::string path = std::filesystem::absolute(parent, error) / (stem + "_XXXXXXXX");
@@ -63,29 +64,32 @@ std::string make_unique_folder(const std::string& parent, const std::string& ste
   // mkdtemp fills in only six of torchrun's eight characters.
   path.replace(path.size() - 8, 2, "hl");
   if (!error && ::mkdtemp(path.data()) != nullptr) return path;
-  log::print(Level::warning, "{}: cannot make a log folder in {}: {}; workers' output goes to the console",
-             this_host(), quote(parent), errno_text(error ? error.value() : errno));
+  const std::string why = errno_text(error ? error.value() : errno);
+  attempt.warn({Level::warning, "log-folder",
+                fmt::format("cannot make a log folder in {} on {}: {}; workers' output goes to the console",
+                            quote(parent), this_host(), why)});
   return "";
 }
 
 }  // namespace
 
-LogFile::LogFile(std::string path, WarnedOnce warned)
+LogFile::LogFile(std::string path, std::function<void(Notice)> warn)
     : path_(std::move(path)),
-      warned_(std::move(warned)),
+      warn_(std::move(warn)),
       fd_(::open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
-  if (!fd_) warn("create", "that output goes to the console");
+  if (!fd_) warn_once("create", "that output goes to the console");
 }
 
 void LogFile::write(std::string_view bytes) {
-  if (fd_ && !write_all(fd_.get(), bytes)) warn("write", "the job goes on, but its logs will have gaps");
+  if (fd_ && !write_all(fd_.get(), bytes)) warn_once("write", "the job goes on, but its logs will have gaps");
 }
 
-void LogFile::warn(std::string_view action, std::string_view result) {
-  const int error = errno;
-  if (warned_->exchange(true)) return;
-  log::print(Level::warning, "{}: cannot {} {}: {}; {}", this_host(), action, quote(path_), errno_text(error),
-             result);
+void LogFile::warn_once(std::string_view action, std::string_view result) {
+  const std::string why = errno_text(errno);
+  if (!warn_) return;
+  std::exchange(
+      warn_, {})({Level::warning, fmt::format("log-{}", action),
+                  fmt::format("cannot {} {} on {}: {}; {}", action, quote(path_), this_host(), why, result)});
 }
 
 void LineFilter::feed(std::string_view bytes) {
@@ -121,14 +125,14 @@ std::string LogLayout::make_run_folder(const OutputAttempt& attempt) {
   const bool has_files = options_.redirects != StreamChoice{} || options_.tee != StreamChoice{};
   if (!options_.log_dir && !has_files) return "";
   const std::string root =
-      options_.log_dir ? *options_.log_dir : make_unique_folder(temporary_, "torchelastic");
+      options_.log_dir ? *options_.log_dir : make_unique_folder(temporary_, "torchelastic", attempt);
   if (root.empty()) return "";
   std::string name = attempt.run_id.substr(0, 200);
   std::ranges::replace(name, '/', '_');
-  std::string folder = make_unique_folder(root, name);
+  std::string folder = make_unique_folder(root, name, attempt);
   // Nobody would find a folder that they did not name.
   const Level level = options_.log_dir || attempt.workers[0].rank != 0 ? Level::info : Level::notice;
-  if (!folder.empty()) log::print(level, "{}: logs are in {}", this_host(), folder);
+  if (!folder.empty()) log::print(level, "logs on {} are in {}", this_host(), folder);
   return folder;
 }
 
@@ -153,7 +157,7 @@ std::vector<WorkerRoutes> LogLayout::route(const OutputAttempt& attempt) {
       const auto& texts = stream == 0 ? options_.stdout_filters : options_.stderr_filters;
       if (!folder.empty() && !texts.empty() && !filtered.at(stream)) {
         filtered.at(stream) = std::make_shared<LogFile>(
-            fmt::format("{}/filtered_{}.log", attempt_folder, stream_names.at(stream)), warned_);
+            fmt::format("{}/filtered_{}.log", attempt_folder, stream_names.at(stream)), attempt.warn);
       }
       next.streams.at(stream) = route_stream(attempt, worker, stream, folder, filtered.at(stream));
     }
@@ -163,7 +167,7 @@ std::vector<WorkerRoutes> LogLayout::route(const OutputAttempt& attempt) {
 
 Route LogLayout::route_stream(const OutputAttempt& attempt, const WorkerName& worker, std::size_t stream,
                               const std::string& folder, const std::shared_ptr<LogFile>& filtered) {
-  Route route{.shown = shows(options_, worker.local_rank)};
+  Route route{.shown = shows(options_, worker.local_rank), .ends_last_line = attempt.shares_console};
   if (options_.label) route.prefix = fmt::format("[{}] ", worker.rank);
 
   const bool teed = chooses(options_.tee, worker.local_rank, stream);
@@ -175,7 +179,7 @@ Route LogLayout::route_stream(const OutputAttempt& attempt, const WorkerName& wo
                                                  {"hostname", this_host()}});
   }
   if (!folder.empty() && (teed || chooses(options_.redirects, worker.local_rank, stream))) {
-    route.file.emplace(fmt::format("{}/{}.log", folder, stream_names.at(stream)), warned_);
+    route.file.emplace(fmt::format("{}/{}.log", folder, stream_names.at(stream)), attempt.warn);
     if (!teed && route.file->is_open()) route.shown = false;
   }
   if (teed && route.shown && filtered) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <array>
-#include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -14,22 +14,19 @@
 
 namespace hpclaunch::workers {
 
-// One warning for all the files of a run, since a full disk fails them all.
-using WarnedOnce = std::shared_ptr<std::atomic<bool>>;
-
 class LogFile {
  public:
-  LogFile(std::string path, WarnedOnce warned);
+  LogFile(std::string path, std::function<void(Notice)> warn);
 
   [[nodiscard]] bool is_open() const { return static_cast<bool>(fd_); }
   // What cannot be written is dropped. Later writes still try, since room may have been made.
   void write(std::string_view bytes);
 
  private:
-  void warn(std::string_view action, std::string_view result);
+  void warn_once(std::string_view action, std::string_view result);
 
   std::string path_;
-  WarnedOnce warned_;
+  std::function<void(Notice)> warn_;
   Fd fd_;
 };
 
@@ -53,6 +50,7 @@ class LineFilter {
 // Where one stream of one worker goes.
 struct Route {
   bool shown = true;
+  bool ends_last_line = false;
   std::string prefix;
   std::optional<LogFile> file;
   std::optional<LineFilter> filter;
@@ -82,7 +80,6 @@ class LogLayout {
   std::string temporary_;
   std::string scratch_;
   std::optional<std::string> run_folder_;  // empty: no files are kept
-  WarnedOnce warned_ = std::make_shared<std::atomic<bool>>();
 };
 
 }  // namespace hpclaunch::workers

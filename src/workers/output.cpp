@@ -169,7 +169,8 @@ void Output::begin_attempt(const OutputAttempt& attempt,
     Worker& worker = workers[name.local_rank];
     for (const std::size_t stream : {0, 1}) {
       const bool terminal = pump_->keeps_terminal(attempt, stream);
-      if (terminal && !attempt.watched) {
+      // Open MPI gives every task a terminal, and merges them all.
+      if (terminal && !attempt.watched && !attempt.shares_console) {
         ends.at(stream) = duplicate(consoles.at(stream));
         continue;
       }
@@ -181,7 +182,10 @@ void Output::begin_attempt(const OutputAttempt& attempt,
   }
 
   Shared* const shared = pump_->shared.get();
-  shared->post([shared, attempt, streams, workers, ready = std::move(ready)]() mutable {
+  shared->post([shared, attempt = attempt, streams, workers, ready = std::move(ready)]() mutable {
+    attempt.warn = [shared, warn = attempt.warn](const Notice& notice) {
+      shared->call_back([&] { warn(notice); });
+    };
     auto routes = shared->layout.route(attempt);
     for (std::size_t i = 0; i < routes.size(); ++i) {
       Worker& worker = workers.at(attempt.workers[i].local_rank);

@@ -42,3 +42,20 @@ def test_a_node_rank_that_was_expanded_before_srun_is_harmless_in_c10d_mode(clus
     flags = ["--nnodes=2", "--node_rank=0", "--rdzv_backend=c10d", f"--rdzv_endpoint=node7:{free_port()}"]
     job = sandbox.start(cluster.launcher("srun", nodes=2), "hpclaunch", flags, REPORT)
     assert [words[:2] for words in reports(job)] == [["0", "node7"], ["1", "node8"]]
+
+
+@pytest.mark.parametrize("launcher", LAUNCHERS)
+def test_lines_stay_whole_where_each_task_has_one_worker(cluster, sandbox, launcher):
+    script = 'for i in $(seq 50); do printf "$RANK "; printf "$RANK\\n"; done; printf "$RANK $RANK"'
+    words = cluster.launcher(launcher, nodes=2, tasks_per_node=2)
+    job = sandbox.run(words, "hpclaunch", "--", "sh", "-c", script)
+    assert sorted(job.stdout.splitlines()) == [f"{rank} {rank}" for rank in range(4) for _ in range(51)]
+
+
+def test_a_log_folder_that_no_node_can_make_is_one_warning(cluster, sandbox):
+    sandbox.write("file", "")
+    job = sandbox.run(
+        cluster.launcher("srun"), "hpclaunch", "--log-dir=file/logs", "-r3", "--", "echo", "saved"
+    )
+    assert job.stdout == "saved\n" * 3
+    assert job.stderr.count("cannot make a log folder") == 1

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support import PYTHON, alive
+from support import PYTHON, alive, free_port
 
 TIMER = {"TORCHELASTIC_ENABLE_FILE_TIMER": 1}
 
@@ -23,6 +23,19 @@ def test_the_root_cause_is_copied_to_the_agents_own_error_file(sandbox):
     assert 'File "t.py", line 2' in copied["extraInfo"]["py_callstack"]
     assert int(copied["extraInfo"]["timestamp"]) > 0
     assert "ValueError: boom" in agent.stderr
+
+
+def test_a_node_that_does_not_report_records_its_own_failure(sandbox):
+    line = ["--nnodes", 2, "--master-port", free_port(), "--", "sh", "-c", "[ $RANK = 0 ] || kill -SEGV $$"]
+    agents = [
+        sandbox.start_agent("--node-rank", rank, line, env={"TORCHELASTIC_ERROR_FILE": rank})
+        for rank in (0, 1)
+    ]
+    for rank, agent in enumerate(agents):
+        agent.wait(139)
+        recorded = json.loads((sandbox.dir / str(rank)).read_text())["message"]
+        assert recorded["errorCode"] == -11
+        assert "rank 1" in recorded["message"]
 
 
 def test_a_job_that_recovers_leaves_no_error_file(sandbox):

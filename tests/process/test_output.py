@@ -1,7 +1,6 @@
 """Workers' output: whole lines, bars, prompts, terminals, log files, and readers that are slow or gone."""
 
 import collections
-import contextlib
 import fcntl
 import os
 import pty
@@ -11,10 +10,11 @@ import signal
 import struct
 import subprocess
 import termios
+from pathlib import Path
 
 import pytest
 
-from support import PYTHON, descendants, wait_until
+from support import PYTHON, wait_until
 
 AWAIT_GO = "until [ -e go ]; do sleep 0.02; done"
 
@@ -197,10 +197,8 @@ def test_an_idle_job_does_not_wake_the_threads_that_copy_output(sandbox):
     agent.wait_for_output("^up$", count=2)
 
     def switches():
-        threads = [name for name in os.listdir(f"/proc/{agent.pid}/task") if int(name) != agent.pid]
-        with contextlib.ExitStack() as stack:
-            files = [stack.enter_context(open(f"/proc/{agent.pid}/task/{name}/status")) for name in threads]
-            return [re.findall(r"ctxt_switches:\s+(\d+)", file.read()) for file in files]
+        threads = [path for path in Path(f"/proc/{agent.pid}/task").iterdir() if path.name != str(agent.pid)]
+        return [re.findall(r"ctxt_switches:\s+(\d+)", (path / "status").read_text()) for path in threads]
 
     def stays_asleep():
         before = switches()
@@ -208,4 +206,3 @@ def test_an_idle_job_does_not_wake_the_threads_that_copy_output(sandbox):
         return before and switches() == before
 
     wait_until(stays_asleep, "half a second without a wake-up")
-    assert descendants(agent.pid)

@@ -12,6 +12,7 @@
 
 #include "hpclaunch/base/environment.hpp"
 #include "hpclaunch/base/fd.hpp"
+#include "hpclaunch/base/notice.hpp"
 #include "hpclaunch/base/time.hpp"
 
 namespace hpclaunch::workers {
@@ -47,6 +48,10 @@ struct OutputAttempt {
   std::vector<WorkerName> workers;
   // Someone needs last_activity(), so even a single worker's terminal must not be bypassed.
   bool watched = false;
+  // The launcher merges other agents' output with this one's, so a last line needs its newline.
+  bool shares_console = false;
+  // For trouble with log files, which on a shared file system every agent has at once.
+  std::function<void(Notice)> warn;
 };
 
 struct WorkerStreams {

@@ -73,6 +73,7 @@ TEST(Parser, OwnFlagsLeaveTorchrunsAbbreviationsAlone) {
 TEST(Parser, ABadLineIsRefusedWithItsCause) {
   for (const auto& [line, cause] : std::vector<std::pair<std::string, std::string>>{
            {"--standalone", "nothing to run"},
+           {"sh job.sh", "put -- before it"},
            {"--nproc-per-nod3 2 t.py", "did you mean --nproc-per-node?"},
            {"-nnodes 2 t.py", "did you mean --nnodes?"},
            {"--lr=1 t.py", "unknown flag '--lr'"},

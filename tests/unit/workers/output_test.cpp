@@ -87,7 +87,7 @@ TEST(LineMerger, ALastLineWithNoNewlineArrivesAndIsNotRunInto) {
   console.write(0, "a\nend of a");
   EXPECT_EQ(console.close(0), "end of a");
   EXPECT_EQ(console.write(1, "b\n"), "\nb\n");
-  EXPECT_EQ(console.write(1, "alone now"), "alone now");
+  EXPECT_EQ(console.write_and_wait(1, "open"), "open");
   std::string out;
   console.merger.interject("message\n", out);
   EXPECT_EQ(out, "\nmessage\n");
