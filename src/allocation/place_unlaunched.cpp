@@ -26,6 +26,7 @@ bool in_container(const Environment& environment) {
 std::optional<std::string> hidden_launcher() {
   constexpr std::array<std::string_view, 5> daemons{"pmi_proxy", "orted", "prted", "palsd", "flux-shell"};
   for (const Ancestor& process : ancestors()) {
+    if (process.has_terminal) break;  // what is typed runs once
     const std::string& name = process.words[0];
     if (name.starts_with("slurmstepd: [")) {
       // Steps have numbers, as in [12.0], and scripts and logins have names, as in [12.batch].
@@ -59,21 +60,23 @@ std::string launch_line(const Job& job, std::size_t nodes) {
 
 void warn_of_unused_nodes(Allocation& allocation, const Context& context) {
   const std::size_t listed = list_nodes(context).nodes.size();
-  std::string text;
-  if (listed > 1) {
-    allocation.unused_nodes = static_cast<int>(listed) - 1;
-    text = fmt::format("the job has {} nodes, but hpclaunch runs on {} alone; to use them all, run: {}",
-                       listed, context.host, launch_line(context.job, listed));
-  } else if (context.job.scheduler.empty() && in_container(context.environment)) {
-    if (const auto launcher = hidden_launcher()) {
-      text = fmt::format(
-          "{} started this container, but its variables are missing, so hpclaunch runs on {} alone; {}",
-          *launcher, context.host, container_fix);
-    }
-  }
-  if (!text.empty()) {
-    allocation.notices.push_back(
-        {.topic = "unused-nodes", .text = text + " (--standalone or --nnodes 1 silences this)"});
+  if (listed <= 1) return;
+  allocation.unused_nodes = static_cast<int>(listed) - 1;
+  allocation.notices.push_back(
+      {.topic = "unused-nodes",
+       .text = fmt::format("the job has {} nodes, but hpclaunch runs on {} alone (--standalone or --nnodes 1 "
+                           "silences this); to use them all, run: {}",
+                           listed, context.host, launch_line(context.job, listed))});
+}
+
+// Otherwise each node would train a model of its own, and all would write the same checkpoint.
+void refuse_hidden_launch(const Context& context) {
+  if (!context.job.scheduler.empty() || !in_container(context.environment)) return;
+  if (const auto launcher = hidden_launcher()) {
+    throw UsageError(
+        fmt::format("{} started this container on {}, but hpclaunch cannot see how many nodes there are; {}; "
+                    "for one node, give --standalone",
+                    *launcher, context.host, container_fix));
   }
 }
 
@@ -139,7 +142,10 @@ void place_unlaunched(Allocation& allocation, const Context& context) {
   if (!request.has_endpoint && !request.hostfile &&
       !((request.node_rank || request.has_directory) && most > 1)) {
     if (request.min_nodes > 1) refuse_many_nodes(context, request.min_nodes.value_or(1));
-    if (request.max_nodes != 1) warn_of_unused_nodes(allocation, context);
+    if (request.max_nodes != 1) {
+      refuse_hidden_launch(context);
+      warn_of_unused_nodes(allocation, context);
+    }
     make_lone(allocation, context, "no launcher");
     return;
   }
