@@ -74,8 +74,7 @@ def test_open_mpis_pinning_is_undone_where_the_job_owns_the_node(cluster, sandbo
         return job, [cpu_list(row[4]) for row in rows(job)]
 
     job, cpus = run()
-    if cpus[0] == ALL_CPUS:
-        pytest.skip("needs two cores")
+    assert all(allowed < ALL_CPUS for allowed in cpus)
     assert ["--bind-to none" in text for text in warnings(job)] == [True]
 
     job, cpus = run("-x", f"NCPUS={os.cpu_count()}")

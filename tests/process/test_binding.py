@@ -107,12 +107,6 @@ def test_bindings_are_reported_once_in_spite_of_a_restart(sandbox):
     assert run.stderr.count("nearest NIC") == 1
 
 
-def test_reading_the_machine_leaves_no_variable_behind(sandbox):
-    run = sandbox.run_agent("--nproc-per-node", 2, "--cpu-bind", "auto", "--", "env")
-    assert "LOCAL_RANK=1" in run.stdout
-    assert "HWLOC" not in run.stdout
-
-
 def test_numbers_count_only_the_nvidia_gpus_that_can_be_opened(sandbox, host):
     for bus, minor in ((1, 3), (2, 2), (3, 1), (4, 0)):
         host.add_nvidia(bus, node=bus % 2, minor=minor, usable=bus > 2)

@@ -85,7 +85,7 @@ def test_the_search_path_goes_from_the_user_to_the_built_in(sandbox):
         sandbox.home / ".config/hpclaunch/profiles/derecho.json", profile(env={"FROM": setting("home")})
     )
     assert chosen()["FROM"] == "home"
-    assert "NCCL_IB_DISABLE" not in chosen()
+    assert "NCCL_IB_DISABLE" not in chosen(SITE="another"), "the user's file hides the built-in one"
     sandbox.write("group/ours.json", profile(env={"FROM": setting("${SITE}-{rank}")}))
     assert chosen(HPCLAUNCH_PROFILE_PATH=f"/missing:{sandbox.dir}/group")["FROM"] == "ours-0"
 
