@@ -24,7 +24,11 @@ struct pci { char legacy[16]; unsigned domain, bus, device, id, subsystem; char 
 int nvmlInit_v2(void) { puts("a library's own remark"); fflush(stdout); return 0; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = 2; return 0; }
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *device) { *device = index + 1; return 0; }
-int nvmlDeviceGetPciInfo_v3(long device, struct pci *pci) { memset(pci, 0, sizeof *pci); pci->bus = device; return 0; }
+int nvmlDeviceGetPciInfo_v3(long device, struct pci *pci) {
+  memset(pci, 0, sizeof *pci);
+  pci->bus = device;
+  return 0;
+}
 int nvmlDeviceGetUUID(long device, char *text, unsigned size) {
   snprintf(text, size, device < 10 ? "GPU-%ld" : "MIG-%ld", device);
   return 0;

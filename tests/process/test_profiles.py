@@ -9,7 +9,18 @@ from support import validate
 from support.machines import dry_run
 from support.paths import ROOT
 
-SITES = "aurora derecho frontier leonardo lumi perlmutter polaris quest tinygpu vista".split()
+SITES = [
+    "aurora",
+    "derecho",
+    "frontier",
+    "leonardo",
+    "lumi",
+    "perlmutter",
+    "polaris",
+    "quest",
+    "tinygpu",
+    "vista",
+]
 DERECHO_REQUIRED = {"NCCL_SOCKET_IFNAME": "hsn", "NCCL_IB_DISABLE": "1"}
 DERECHO_TUNING = {
     "NCCL_CROSS_NIC": "1",
@@ -131,7 +142,10 @@ def test_placeholders_and_wrappers_reach_workers_without_a_shell(sandbox):
 
 
 def test_a_server_can_listen_on_the_reserved_port(sandbox):
-    script = "import os, socket, sys; socket.create_server((sys.argv[1], int(sys.argv[2]))); print(sys.argv[2], os.environ['MASTER_PORT'])"
+    script = (
+        "import os, socket, sys; socket.create_server((sys.argv[1], int(sys.argv[2])));"
+        " print(sys.argv[2], os.environ['MASTER_PORT'])"
+    )
     port, master_port = sandbox.run_agent(
         "--expand", "--", "python", "-c", script, "{master_addr}", "{port}"
     ).stdout.split()

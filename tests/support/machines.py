@@ -143,7 +143,10 @@ class Host:
         self.add_device(bus, AMD_AS_ACCELERATOR, node)
         self.write("sys/class/kfd/kfd/topology/nodes/0/properties", "cpu_cores_count 2\nsimd_count 0")
         minor = 127 + kfd_node
-        properties = f"simd_count 440\nlocation_id {bus << 8 | partition}\ndomain 0\ndrm_render_minor {minor}\nunique_id {bus}"
+        properties = (
+            f"simd_count 440\nlocation_id {bus << 8 | partition}\ndomain 0\n"
+            f"drm_render_minor {minor}\nunique_id {bus}"
+        )
         self.write(f"sys/class/kfd/kfd/topology/nodes/{kfd_node}/properties", properties)
         if usable:
             self.write(f"dev/dri/renderD{minor}", "")

@@ -357,7 +357,7 @@ CpuSet expect_disjoint(const std::vector<Worker>& workers) {
 }
 
 // The plans of `tasks` tasks that share everything, end to end.
-Plan launch_as_tasks(Inputs inputs, int tasks) {
+Plan launch_as_tasks(const Inputs& inputs, int tasks) {
   const int total = inputs.options.count.number;
   Plan all;
   for (int task = 0; task < tasks; ++task) {
