@@ -9,6 +9,7 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <filesystem>
 
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/workers/process_tree.hpp"
@@ -21,6 +22,7 @@ struct Keeper::Link {
   Fd socket;
   std::string partial_event;
   pid_t keeper = 0;
+  std::vector<std::string> paths;
 
   void send(const Request& request) const {
     // Half a request may have been sent, so there is no way on with this keeper.
@@ -62,6 +64,9 @@ Keeper::~Keeper() {
   if (Clock::now() < deadline) ::waitpid(link_->keeper, &status, 0);
   const bool gave_up = WIFEXITED(status) && WEXITSTATUS(status) == keeper_gave_up;
   if (!gave_up) kill_descendants();
+  // The keeper has done this, unless it was killed.
+  std::error_code ignored;
+  for (const auto& path : link_->paths) std::filesystem::remove_all(path, ignored);
 }
 
 int Keeper::socket() const { return link_->socket.get(); }
@@ -95,7 +100,9 @@ void Keeper::hasten(Duration grace) { link_->send(Order(StopAll{.grace = grace, 
 void Keeper::warn(int signal, bool maybe_sent) { link_->send(Order(WarnAll{signal, maybe_sent})); }
 void Keeper::renew_lease(TimePoint start, Duration period) { link_->send(Order(RenewLease{start, period})); }
 void Keeper::hold(Fd connection) { link_->send(Hold{std::move(connection)}); }
-void Keeper::remove_at_exit(const std::string& path) { link_->send(RemoveAtExit{path}); }
+void Keeper::remove_at_exit(const std::string& path) {
+ link_->paths.push_back(path);
+ link_->send(RemoveAtExit{path}); }
 void Keeper::kill() const { ::kill(link_->keeper, SIGKILL); }
 
 }  // namespace hpclaunch::workers
