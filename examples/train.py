@@ -11,6 +11,7 @@ import argparse
 import hashlib
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -29,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--crash-at", type=int, metavar="STEP", help="the first attempt's last rank is killed"
     )
+    parser.add_argument("--save-on-signal", action="store_true", help="on USR1 or TERM, save and exit 75")
     parser.add_argument("--step-time", type=float, default=0, metavar="SECONDS", help="makes steps longer")
     parser.add_argument("--device", choices=["cpu", "cuda"], help="default: cuda, where there is a GPU")
     return parser.parse_args()
@@ -50,8 +52,19 @@ def save(path: Path, state: dict[str, object]) -> None:
     partial.replace(path)
 
 
+def any_rank(condition: bool, device: torch.device) -> bool:
+    # A signal reaches the ranks at different moments, and all must stop at the same step.
+    votes = torch.tensor([int(condition)], device=device)
+    dist.all_reduce(votes)
+    return bool(votes.item())
+
+
 def main() -> None:
     arguments = parse_arguments()
+    signals: list[int] = []
+    if arguments.save_on_signal:
+        for number in (signal.SIGUSR1, signal.SIGTERM):
+            signal.signal(number, lambda caught, _frame: signals.append(caught))
     device = torch.device("cpu")
     if arguments.device == "cuda" or (arguments.device is None and torch.cuda.is_available()):
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
@@ -86,10 +99,14 @@ def main() -> None:
         loss.backward()
         optimizer.step()
         time.sleep(arguments.step_time)
-        if rank == 0 and (step % arguments.checkpoint_every == 0 or step == arguments.steps):
+        leaving = arguments.save_on_signal and any_rank(bool(signals), device)
+        if rank == 0 and (leaving or step % arguments.checkpoint_every == 0 or step == arguments.steps):
             state = {"step": step, "model": model.state_dict(), "optimizer": optimizer.state_dict()}
             save(arguments.checkpoint, state)
             report(f"step {step}: loss {loss.item():.4f}, saved")
+        if leaving:
+            dist.barrier()
+            sys.exit(os.EX_TEMPFAIL)
 
     digest = hashlib.sha256(repr(model.weight.tolist()).encode()).hexdigest()
     report(f"final weights {digest[:16]}")
