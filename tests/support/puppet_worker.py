@@ -1,0 +1,43 @@
+"""A worker that says where it is, and then runs the code that a test leaves in order.RANK or order.all.
+
+Its arguments are code to run first.
+"""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+rank, attempt = int(os.environ["RANK"]), int(os.environ["TORCHELASTIC_RESTART_COUNT"])
+
+
+def say(text):
+    os.write(1, f"{text}\n".encode())
+
+
+def note_signal(number, _frame):
+    say(f"rank {rank} got {signal.Signals(number).name}")
+
+
+def leave_child(script="exec sleep 600", **options):
+    child = subprocess.Popen(["sh", "-c", script], **options)
+    say(f"child {child.pid}")
+    return child
+
+
+signal.signal(signal.SIGUSR1, note_signal)
+signal.signal(signal.SIGUSR2, note_signal)
+for code in sys.argv[1:]:
+    exec(code)
+say(f"up {attempt} {rank} {os.getpid()} {socket.gethostname()} {os.environ['MASTER_PORT']}")
+while True:
+    if (order := Path(f"order.{rank}")).exists():
+        code = order.read_text()
+        order.unlink()
+        exec(code)
+    if (order := Path("order.all")).exists():
+        exec(order.read_text())
+    time.sleep(0.03)
