@@ -46,6 +46,9 @@ void finish(Draft& draft) {
   options.mpi_chosen = draft.given.contains("mpi");
   if (!options.mpi_chosen) options.names_mpi4py = names_mpi4py(settings.plan.command.words);
   if (draft.detect_mpi) options.mpi = detect_mpi(draft);
+  // JAX takes SIGTERM for a notice of preemption and goes on, though it can save nothing once a peer is gone.
+  settings.supervision.kill_after_failure = options.jax && !draft.given.contains("shutdown-timeout") &&
+                                            !draft.environment.get_nonempty("TORCH_ELASTIC_SHUTDOWN_TIMEOUT");
 
   if (options.mpi == Mpi::pmix && !find_helper(services::pmix_link::helper_name)) {
     throw UsageError(

@@ -199,7 +199,9 @@ void Supervisor::carry_out(const Notice& message) { log::write(message.level, me
 void Supervisor::carry_out(const Stop& message) {
   const auto stop = [this, message] {
     const Duration grace = context_->settings.supervision.shutdown_timeout;
-    attempt_->stop(message.signal, grace, message.reason == Stop::Reason::signal);
+    const bool signalled = message.reason == Stop::Reason::signal;
+    const bool kill = !signalled && context_->settings.supervision.kill_after_failure;
+    attempt_->stop(kill ? SIGKILL : message.signal, grace, signalled);
     watch_keeper(grace);
   };
   if (message.reason == Stop::Reason::hang) return probe().send_stacks(stop);

@@ -28,6 +28,7 @@ struct MasterOptions {
 
 struct SupervisionOptions {
   Duration shutdown_timeout = std::chrono::seconds(30);
+  bool kill_after_failure = false;  // for workers that would only sit out the time-out
   // Each stops the job, and is the first signal that workers get.
   std::vector<int> stop_signals{SIGTERM, SIGINT, SIGHUP, SIGQUIT};
   std::optional<std::string> health_check;  // for /bin/sh -c
