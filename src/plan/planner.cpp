@@ -36,6 +36,14 @@ bool has_own_gpus(const Inputs& inputs, const VisibleGpus& visible) {
          inputs.environment.get("SLURM_GPUS_PER_TASK") == std::to_string(visible.list.size());
 }
 
+// Some launchers give a local rank but no local size. Rank 6 with local rank 2 on node 1 suggests four.
+int guess_tasks_on_node(const allocation::Allocation& allocation, int node) {
+  if (allocation.alone) return 1;
+  if (allocation.tasks_on_node) return *allocation.tasks_on_node;
+  const int local = allocation.local_task_rank.value_or(0);
+  return std::max(local + 1, node == 0 ? 1 : (allocation.task_rank.value_or(0) - local) / node);
+}
+
 // Only the rendezvous can tell for certain.
 bool seems_to_have_own_cpus(const Inputs& inputs, const CpuSet& granted, int tasks) {
   const auto per_task = parse_number(inputs.environment.get("SLURM_CPUS_PER_TASK").value_or(""));
@@ -146,7 +154,7 @@ Placement guess_placement(const Inputs& inputs) {
   const allocation::Allocation& allocation = inputs.allocation;
   const int nodes = allocation.node_count.value_or(allocation.likely_node_count);
   const int node = allocation.node_index.value_or(allocation.likely_node_index);
-  const int tasks = allocation.alone ? 1 : allocation.tasks_on_node.value_or(1);
+  const int tasks = guess_tasks_on_node(allocation, node);
   const int task = std::min(allocation.local_task_rank.value_or(0), tasks - 1);
   const bool own_cpus = seems_to_have_own_cpus(inputs, granted_cpus(inputs).cpus, tasks);
   const bool own_gpus = has_own_gpus(inputs, gpus_for_workers(inputs));

@@ -165,6 +165,15 @@ TEST(Variables, TheEnvFlagWinsAndItsMaskCounts) {
   EXPECT_THAT(cpus_of(launch(inputs)), ElementsAre("0-7,32-39", "8-15,40-47"));
 }
 
+TEST(DryRun, InfersTheTasksOnANodeFromTheRanks) {
+  Inputs inputs = node({}, 1);
+  inputs.options.count = {};
+  inputs.allocation = {
+      .alone = false, .node_count = 2, .node_index = 1, .task_rank = 6, .local_task_rank = 2};
+  EXPECT_THAT(values_of(launch(inputs), "RANK"), ElementsAre("6"));
+  EXPECT_THAT(values_of(launch(inputs), "WORLD_SIZE"), ElementsAre("8"));
+}
+
 TEST(Commands, GetTorchrunsSubstitutionAndTheRankArgument) {
   Inputs inputs = node({}, 4);
   const Texts words{"$local_rank",  "a.py", "${local_rank}x", "$local_rank/$local_rank", "$local_rank_x",
