@@ -5,6 +5,7 @@ import time
 
 from bench.measure import HPCLAUNCH, PROGRAMS, TORCHRUN, Row, Samples, gain_row
 from support import mpi as libraries
+from support.offline import OFFLINE
 
 CLIENTS = 1000
 ROUNDS = 20
@@ -12,8 +13,10 @@ ROUNDS = 20
 
 def store(sandbox):
     # torchrun's agent serves PyTorch's libuv store to its workers, as hpclaunch serves its own.
+    # Offline is that store at its best: a name server would make it wait for each connection.
     def rate(launcher):
-        return float(sandbox.run(launcher, "--no-python", PROGRAMS / "store_load", CLIENTS, ROUNDS).stdout)
+        load = ["--no-python", PROGRAMS / "store_load", CLIENTS, ROUNDS]
+        return float(sandbox.run(OFFLINE, launcher, load).stdout)
 
     ours, theirs = zip(*((rate(HPCLAUNCH), rate(TORCHRUN)) for _ in range(7)))
     work = f"The store: connect, set, wait, get and barrier at {CLIENTS:,} clients"

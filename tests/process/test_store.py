@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from support import PYTHON
+from support.offline import OFFLINE, can_go_offline
 
 WORKERS = Path(__file__).parent / "workers"
 SYSTEM_PYTHON = "/usr/bin/python3"
@@ -30,9 +31,16 @@ RAW_CLIENT = r"""
 """
 
 
+def run_offline(sandbox, *arguments):
+    if not can_go_offline():
+        pytest.skip("needs a network namespace")
+    env = {"TORCH_CPP_LOG_LEVEL": "ERROR", "GLOO_SOCKET_IFNAME": "lo"}
+    return sandbox.run(OFFLINE, sandbox.binary, arguments, env=env, timeout=300)
+
+
 @pytest.mark.torch
 def test_answers_as_pytorchs_store_does(sandbox):
-    run = sandbox.run_agent(WORKERS / "store_differential.py", env={"TORCH_CPP_LOG_LEVEL": "ERROR"})
+    run = run_offline(sandbox, WORKERS / "store_differential.py")
     operations = (
         "add append barrier check compare_set delete_key get list_keys multi_get multi_set num_keys "
         "queue_len queue_pop queue_push set wait"
@@ -43,7 +51,7 @@ def test_answers_as_pytorchs_store_does(sandbox):
 @pytest.mark.torch
 def test_ddp_fsdp_groups_and_checkpoints_run_on_it(sandbox):
     checks = ["ddp", "new_group", "fsdp_with_checkpoint"]
-    run = sandbox.run_agent("--nproc-per-node=3", WORKERS / "store_users.py", checks, timeout=300)
+    run = run_offline(sandbox, "--nproc-per-node=3", WORKERS / "store_users.py", checks)
     assert sorted(run.stdout.splitlines()) == sorted(f"{name} passed" for name in checks * 3)
 
 
@@ -54,7 +62,7 @@ def test_the_distributions_older_pytorch_runs_on_it(sandbox):
         pytest.skip("needs the distribution's python3-torch")
     checks = ["ddp", "new_group", "delete_key"]
     command = ["--", SYSTEM_PYTHON, WORKERS / "store_users.py", checks]
-    run = sandbox.run_agent("--nproc-per-node=3", command, timeout=300)
+    run = run_offline(sandbox, "--nproc-per-node=3", command)
     assert sorted(run.stdout.splitlines()) == sorted(f"{name} passed" for name in checks * 3)
 
 
