@@ -9,6 +9,8 @@ function(hpclaunch_module name)
   target_link_libraries(hpclaunch_${name} PUBLIC ${ARG_USES} PRIVATE ${ARG_PRIVATE_USES})
 endfunction()
 
+add_custom_target(helpers)
+
 # A program that the main binary starts on demand, kept out of the user's PATH.
 function(hpclaunch_helper name)
   cmake_parse_arguments(ARG "" "" "SOURCES;USES" ${ARGN})
@@ -18,4 +20,5 @@ function(hpclaunch_helper name)
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${HPCLAUNCH_HELPER_DIR}
     INSTALL_RPATH_USE_LINK_PATH ON)
   install(TARGETS ${name} DESTINATION ${HPCLAUNCH_HELPER_DIR})
+  add_dependencies(helpers ${name})
 endfunction()

@@ -23,7 +23,7 @@ HEAVY = """
 
 # Each attempt writes what it sees, and ends as the file go-ATTEMPT says.
 SCRIPT = """
-    import ctypes, json, multiprocessing, os, random, signal, sys, time
+    import ctypes, json, multiprocessing, os, random, re, signal, sys, time
     import heavy
 
     def c_environment():
@@ -45,7 +45,8 @@ SCRIPT = """
         assert sys.modules["__main__"].__dict__ is globals()
         return {
             "globals": sorted(globals()),
-            "main": [__file__, __cached__, __package__, type(__loader__).__name__, __spec__ and __spec__.name],
+            "main": [__file__, __cached__, __package__, __spec__ and __spec__.name],
+            "loader": type(__loader__).__name__,
             "argv": [sys.argv, getattr(sys, "orig_argv", None)],
             "path": sys.path,
             "flags": [repr(sys.flags), sys.warnoptions],
@@ -56,7 +57,7 @@ SCRIPT = """
             "descriptors": descriptors,
             "streams": [[s.line_buffering, s.write_through, s.seekable(), s.encoding]
                         for s in (sys.stdin, sys.stdout, sys.stderr)],
-            "signals": [line for line in open("/proc/self/status") if line[:6] in ("SigBlk", "SigIgn", "SigCgt")],
+            "signals": re.findall("Sig(?:Blk|Ign|Cgt).*", open("/proc/self/status").read()),
             "child": child,
         }
 
@@ -132,7 +133,9 @@ def assert_warm_matches_cold(job):
 def test_a_warm_worker_sees_what_a_cold_one_sees(sandbox, command, env):
     stderr = assert_warm_matches_cold(Job(sandbox, *command, workers=2, env=env))
     assert "--preload" not in stderr
-    assert stderr.splitlines().count("importing heavy") == 2 * 2 * 2, "once for each worker and its child, in each attempt"
+    assert stderr.splitlines().count("importing heavy") == 2 * 2 * 2, (
+        "once for each worker and its child, in each attempt"
+    )
 
 
 @pytest.mark.conda("python39")

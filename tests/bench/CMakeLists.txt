@@ -1,0 +1,10 @@
+# Each .cpp here is a program that run.py starts.
+add_custom_target(benchmarks DEPENDS hpclaunch helpers)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source ${sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${name} PRIVATE hpclaunch::protocol hpclaunch::services asio)
+  add_dependencies(benchmarks ${name})
+endforeach()
