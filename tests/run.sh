@@ -5,6 +5,7 @@ cd "$(dirname "$0")/.."
 source deploy/setup/install.sh
 
 install_debian build test
+[[ " $* " != *" --extras "* ]] || install_debian extra
 install_python
 if has_micromamba; then
   install_conda "$setup"/conda/*.txt
