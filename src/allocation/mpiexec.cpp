@@ -39,6 +39,7 @@ std::optional<Launch> hydra_launch(const Environment& environment) {
       .launcher = "hydra",
       .identity = control_port,
       .identity_complete = !control_port.empty(),
+      .identity_ambiguous = control_port.empty(),
       .task_rank = read_rank(environment, {"PMI_RANK", "PMI_ID"}),
       .task_count = read_count(environment, {"PMI_SIZE"}),
       .local_task_rank = read_rank(environment, {"MPI_LOCALRANKID"}),

@@ -48,6 +48,8 @@ bool is_node_name(std::string_view text) {
          text.find("..") == std::string_view::npos;
 }
 
+std::string short_name(std::string_view name) { return short_form(usual_form(name)); }
+
 std::string name_problem(std::string_view text) {
   if (text.size() > longest_name)
     return fmt::format("{} is longer than {} characters", quote(text), longest_name);

@@ -24,6 +24,9 @@ class DistinctNodes {
   std::unordered_map<std::string, std::size_t> shortened_;  // the first labels of the full names
 };
 
+// In lower case and without its domain; an address in its usual spelling.
+std::string short_name(std::string_view name);
+
 // Why `text` is not a node's name, for a message.
 std::string name_problem(std::string_view text);
 

@@ -29,6 +29,7 @@ void copy_launch(Allocation& allocation, const Job& job, const Launch& launch) {
   allocation.identity = launch.identity_complete
                             ? join({launch.launcher, launch.identity}, "/")
                             : join({job.scheduler, job.identity, launch.launcher, launch.identity}, "/");
+  allocation.identity_ambiguous = launch.identity_ambiguous;
   allocation.pmi = launch.pmi;
   assign(allocation, "task_rank", allocation.task_rank, launch.task_rank);
   assign(allocation, "task_count", allocation.task_count, launch.task_count);

@@ -10,6 +10,7 @@
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/base/text.hpp"
 #include "hpclaunch/net/socket.hpp"
+#include "node_names.hpp"
 #include "placing.hpp"
 
 namespace hpclaunch::allocation {
@@ -117,7 +118,8 @@ void place_in_host_file(Allocation& allocation, const Context& context) {
   allocation.alone = count == 1 && !context.request.has_endpoint;
   allocation.enough_alone = count == 1;
   // Each node may have its own copy of the file, spelled its own way.
-  allocation.identity = fmt::format("hostfile/{}/{}", ::getuid(), count);
+  allocation.identity =
+      fmt::format("hostfile/{}/{}/{}", ::getuid(), short_name(listing.nodes.front()), count);
   allocation.nodes = std::move(listing.nodes);
   allocation.sources["nodes"] = listing.source;
 }
@@ -150,17 +152,17 @@ void place_unlaunched(Allocation& allocation, const Context& context) {
     return;
   }
 
-  // Such agents may come from ssh or from several batch jobs, so no job's id is common to them.
-  allocation.identity = request.has_endpoint ? "endpoint" : fmt::format("folder/{}", ::getuid());
   allocation.alone = false;
   allocation.one_host = false;
   allocation.enough_alone = most == 1;
   allocation.likely_node_count = most;
   assign(allocation, "node_index", allocation.node_index, {request.node_rank, "--node-rank"});
-  if (request.hostfile) {
-    place_in_host_file(allocation, context);
-    if (request.has_endpoint) allocation.identity = "endpoint";
-  }
+  // Agents that are given a place to meet may come from ssh or from several batch jobs. The others meet in
+  // the home folder, where only the job's id keeps them from those of another job.
+  allocation.identity =
+      request.has_directory ? "folder" : join({"ranks", context.job.scheduler, context.job.identity}, "/");
+  if (request.hostfile) place_in_host_file(allocation, context);
+  if (request.has_endpoint) allocation.identity = "endpoint";
   allocation.likely_node_index = allocation.node_index.value_or(0);
   // Even node 0 looks for a head before it becomes one, so that a second node 0 is found out.
   allocation.heads = allocation.likely_node_index == 0 ? Heads::maybe : Heads::no;

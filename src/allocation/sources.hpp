@@ -44,6 +44,7 @@ struct Launch {
   std::string identity;
   // The identity tells this launch from all others, even without the job's, which not every task may see.
   bool identity_complete = false;
+  bool identity_ambiguous = false;  // even with the job's
   Sourced<int> task_rank;
   Sourced<int> task_count;
   Sourced<int> local_task_rank;

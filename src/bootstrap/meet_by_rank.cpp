@@ -18,13 +18,13 @@ using namespace std::chrono_literals;
 using allocation::Heads;
 
 // A healthy job has met by now, and never touches the file system for a card.
-constexpr Duration card_file_delay = 2s;
+constexpr Duration usual_card_file_delay = 2s;
 
 struct Ways {
   std::optional<Method> exchange;
   std::optional<std::string> name;  // to dial on the derived ports
   bool card_file = true;
-  bool card_file_at_once = false;
+  Duration card_file_delay = usual_card_file_delay;
   bool card_has_secret = false;
 };
 
@@ -35,7 +35,9 @@ Ways choose_ways(const Terms& terms) {
             .card_file = options.method != Method::nodelist};
   const bool by_card = ways.exchange || options.method == Method::file;
   ways.card_has_secret = by_card && options.key.authenticate && !terms.credentials.secret;
-  if (options.method != Method::file && !ways.card_has_secret) {
+  // Any other way could lead into another job, so it is left until the exchange has failed.
+  const bool exchange_alone = ways.exchange && allocation.identity_ambiguous;
+  if (options.method != Method::file && !ways.card_has_secret && !exchange_alone) {
     if (allocation.head_name) ways.name = with_suffix(*allocation.head_name, options.host_suffix);
     if (allocation.one_host) ways.name = "localhost";
   }
@@ -47,7 +49,8 @@ Ways choose_ways(const Terms& terms) {
   }
   const bool name_will_do =
       ways.name && (allocation.one_host || (allocation.head_name_certain && terms.chosen.empty()));
-  ways.card_file_at_once = !ways.exchange && !name_will_do;
+  if (!ways.exchange && !name_will_do) ways.card_file_delay = 0s;
+  if (exchange_alone) ways.card_file_delay = options.timeout;
   return ways;
 }
 
@@ -91,13 +94,12 @@ Meeting head(const Terms& terms, const Ways& ways, bool may_have_rivals) {
   if (!ways.card_file || std::holds_alternative<Connected>(meeting.role)) return meeting;
 
   const Card card = make_card(meeting, terms, ways);
-  auto posted =
-      std::make_shared<PostedCard>(card_place(terms), card, ways.card_file_at_once ? 0s : card_file_delay);
+  auto posted = std::make_shared<PostedCard>(card_place(terms), card, ways.card_file_delay);
   if (ways.exchange) {
     const auto exchange = std::make_shared<Exchange>(*ways.exchange, card, terms.environment, terms.deadline);
     meeting.loose_ends.push_back(exchange);
     const auto outcome =
-        exchange->progress().result_by(std::min(terms.deadline, Clock::now() + card_file_delay));
+        exchange->progress().result_by(std::min(terms.deadline, Clock::now() + usual_card_file_delay));
     if (outcome && !outcome->card) {
       const std::string failure = fmt::format("{} failed: {}", exchange->name(), outcome->problem);
       log::print(terms.options.method == Method::automatic ? Level::info : Level::warning,
@@ -126,7 +128,7 @@ class Seeker {
     // Where there is a name, it goes first, so that a large job does not storm the file system.
     const bool name_first = ways.name && terms.chosen.empty();
     if (ways.card_file)
-      reading_due_ = Clock::now() + (ways.card_file_at_once && !name_first ? 0s : card_file_delay);
+      reading_due_ = Clock::now() + (name_first ? usual_card_file_delay : ways.card_file_delay);
   }
 
   Meeting run() {
@@ -173,6 +175,8 @@ class Seeker {
         return std::ranges::count(own, each, &net::InterfaceAddress::address) == 0;
       });
     }
+    log::print(Level::debug, "the head's card came by {}: {}, port {}", key, join(card.addresses, " "),
+               card.port);
     dialer_.follow(key, std::move(lead));
   }
 
@@ -198,6 +202,7 @@ class Seeker {
           follow(fmt::format("file {}", i), read->cards[i]);
       }
       cards_ = read->cards;
+      has_read_ = true;
     }
     if (!reading_ && Clock::now() >= reading_due_) {
       reading_due_ = TimePoint::max();
@@ -215,7 +220,8 @@ class Seeker {
           fmt::format("{}: {}", exchange_->name(),
                       exchanged_ ? exchanged_->problem : "it waits until every task has started hpclaunch"));
     }
-    if (ways_->card_file && cards_.empty()) {
+    if (reading_ && !has_read_) lines.emplace_back("the shared folder: its file system does not answer");
+    if (cards_.empty() && has_read_) {
       for (const std::string& folder : card_place(*terms_).folders) {
         lines.push_back(fmt::format("the folder {}: the head has left no address there, or does not share it",
                                     quote(folder)));
@@ -233,6 +239,7 @@ class Seeker {
   std::optional<net::Background<Reading>> reading_;
   TimePoint reading_due_ = TimePoint::max();
   std::vector<Card> cards_;
+  bool has_read_ = false;
 };
 
 }  // namespace

@@ -105,6 +105,16 @@ Meeting choose_and_meet(Terms& terms) {
   return meet_by_rank(terms);
 }
 
+void log_outcome(const Meeting& meeting) {
+  if (const auto* const hosting = std::get_if<Hosting>(&meeting.role)) {
+    log::print(Level::info, "{} is the head, on port {}", net::host_name(),
+               net::local_endpoint(hosting->listener.get()).port);
+  } else {
+    const net::Endpoint head = net::peer_endpoint(std::get<Connected>(meeting.role).socket.get());
+    log::print(Level::debug, "{} reached the head at {}", net::host_name(), net::to_string(head));
+  }
+}
+
 }  // namespace
 
 Meeting host_alone(const Terms& terms) {
@@ -119,7 +129,9 @@ Meeting meet(const Options& options, const Allocation& allocation, const Environ
               .environment = environment,
               .deadline = Clock::now() + options.timeout,
               .chosen = choose_addresses(options.interface)};
-  return choose_and_meet(terms);
+  Meeting meeting = choose_and_meet(terms);
+  if (log::enabled(Level::info) && !allocation.alone) log_outcome(meeting);
+  return meeting;
 }
 
 std::optional<net::InterfaceAddress> chosen_network(const Options& options) {

@@ -33,7 +33,7 @@ void set_directory(Draft& draft, const Value& value) {
 }
 
 void note_directory(Draft& draft) {
-  draft.settings.allocation.has_directory = draft.settings.bootstrap.method == bootstrap::Method::file;
+  draft.settings.allocation.has_directory = draft.settings.bootstrap.directory.has_value();
 }
 
 void check_key(Draft& draft) {

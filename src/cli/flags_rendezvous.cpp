@@ -151,6 +151,20 @@ bool means_c10d(const Draft& draft) {
          (request.min_nodes != request.max_nodes && !request.node_rank);
 }
 
+// Every task can tell this without the head, and so can a dry run. A launch of one task may be a remote
+// shell.
+void check_against_launch(const Draft& draft) {
+  const auto& request = draft.settings.allocation;
+  if (request.min_nodes <= 1 || request.node_rank) return;
+  const auto launch = find_launch(draft.environment);
+  if (launch.task_count <= 1) return;
+  const int started = launch.node_count.value_or(launch.task_count.value_or(1));
+  if (request.min_nodes <= started) return;
+  throw UsageError("--nnodes is " + std::to_string(request.min_nodes.value_or(1)) +
+                   ", but the launcher started hpclaunch on " + (launch.node_count ? "" : "at most ") +
+                   counted(started, "node") + ". Leave --nnodes out, or start it on more nodes");
+}
+
 void finish(Draft& draft) {
   auto& settings = draft.settings;
   auto& request = settings.allocation;
@@ -167,6 +181,8 @@ void finish(Draft& draft) {
     choose_static(draft);
     if (!join_timeout) join_timeout = conf.static_timeout;
   }
+
+  check_against_launch(draft);
 
   policy.min_nodes = request.min_nodes;
   policy.max_nodes = request.max_nodes;

@@ -36,14 +36,27 @@ def grid(network, sandbox):
     places = {"admin_user": "none", "spooling_params": spool / "db", "qmaster_spool_dir": spool / "qmaster"}
     sandbox.write("sge/default/common/bootstrap", edited((SHARE / "default-bootstrap").read_text(), **places))
     sandbox.write("sge/default/common/act_qmaster", "head\n")
-    rules = {"execd_spool_dir": spool / "execd", "min_uid": 0, "min_gid": 0, "mailer": "/bin/true", "load_report_time": "00:00:01"}
-    configuration = sandbox.write("configuration", edited((SHARE / "default-configuration").read_text(), **rules))
+    rules = {
+        "execd_spool_dir": spool / "execd",
+        "min_uid": 0,
+        "min_gid": 0,
+        "mailer": "/bin/true",
+        "load_report_time": "00:00:01",
+    }
+    configuration = sandbox.write(
+        "configuration", edited((SHARE / "default-configuration").read_text(), **rules)
+    )
 
     def run(*words):
         return sandbox.run(network.on("head"), words).stdout
 
     run(PROGRAMS / "spoolinit", "berkeleydb", "libspoolb", spool / "db", "init")
-    defaults = {"configuration": configuration, "complexes": SHARE / "util/resources/centry", "usersets": SHARE / "util/resources/usersets", "managers": "root"}
+    defaults = {
+        "configuration": configuration,
+        "complexes": SHARE / "util/resources/centry",
+        "usersets": SHARE / "util/resources/usersets",
+        "managers": "root",
+    }
     for kind, source in defaults.items():
         run(PROGRAMS / "spooldefaults", kind, source)
     in_foreground = {"SGE_ND": 1}
@@ -51,9 +64,20 @@ def grid(network, sandbox):
     wait_until(lambda: sandbox.run(network.on("head"), "qconf", "-sh", status=None).status == 0)
     run("qconf", "-ah", ",".join(NODES))
     run("qconf", "-as", ",".join(["head", *NODES]))
-    run("qconf", "-Msconf", sandbox.write("scheduler", edited(run("qconf", "-ssconf"), schedule_interval="0:0:1")))
+    run(
+        "qconf",
+        "-Msconf",
+        sandbox.write("scheduler", edited(run("qconf", "-ssconf"), schedule_interval="0:0:1")),
+    )
     run("qconf", "-Ap", SHARE / "util/resources/pe/mpi")
-    queue = {"qname": "all.q", "hostlist": " ".join(NODES), "pe_list": "mpi", "slots": 2, "load_thresholds": "NONE", "shell": "/bin/bash"}
+    queue = {
+        "qname": "all.q",
+        "hostlist": " ".join(NODES),
+        "pe_list": "mpi",
+        "slots": 2,
+        "load_thresholds": "NONE",
+        "shell": "/bin/bash",
+    }
     run("qconf", "-Aq", sandbox.write("queue", edited(run("qconf", "-sq"), **queue)))
     for node in NODES:
         sandbox.start(network.on(node), PROGRAMS / "sge_execd", env=in_foreground)
@@ -62,7 +86,9 @@ def grid(network, sandbox):
 
 def test_a_parallel_job_runs_under_mpiexec_and_warns_without_it(grid, sandbox):
     agent = shlex.join([str(sandbox.binary), *WHO])
-    script = sandbox.write("job.sh", f"mpiexec.mpich -n 2 --ppn 1 {agent} >launched\n{agent} >alone\necho ended\n")
+    script = sandbox.write(
+        "job.sh", f"mpiexec.mpich -n 2 --ppn 1 {agent} >launched\n{agent} >alone\necho ended\n"
+    )
     grid("qsub", "-cwd", "-V", "-pe", "mpi", 4, "-j", "y", "-o", "out", script)
     output = sandbox.dir / "out"
     wait_until(lambda: output.exists() and "ended" in output.read_text())

@@ -2,10 +2,11 @@
 
 import json
 import re
+import socket
 
 import pytest
 
-from support import free_port
+from support import free_port, wait_until
 from support.world import WHO, hosts_by_rank, squat, step, workers
 
 
@@ -77,6 +78,21 @@ def test_a_shared_folder_serves_job_after_job_whatever_a_killed_one_left(sandbox
         assert not card.exists()
 
 
+def test_a_slow_exchange_is_waited_for_where_a_card_could_be_another_jobs(sandbox):
+    # No proxy of Hydra's is above these tasks, so all such launches have one identity.
+    def task(rank):
+        return {"PMI_RANK": rank, "PMI_SIZE": 2, "MPI_LOCALRANKID": 0, "MPI_LOCALNRANKS": 1}
+
+    other_head = sandbox.start_agent(WHO, env=task(0))
+    wait_until(lambda: list(sandbox.home.rglob("*.card")))
+    server, client = socket.socketpair()
+    with server, client:
+        env = {**task(1), "PMI_FD": client.fileno()}
+        agent = sandbox.run_agent("--rdzv-timeout", 2.5, WHO, env=env, pass_fds=[client.fileno()], status=75)
+    assert "PMI-1: " in agent.stderr
+    assert not workers(other_head)
+
+
 def test_a_folder_that_cannot_be_written_is_an_error(sandbox):
     first_of_two = {"PMI_RANK": 0, "PMI_SIZE": 2, "MPI_LOCALNRANKS": 2}
     agent = sandbox.run_agent("--bootstrap-dir", "no/such", WHO, env=first_of_two, status=2)
@@ -103,6 +119,11 @@ def test_a_malformed_or_endless_list_exits_2_and_names_its_source(sandbox):
         ([], step(["n[1-99999999999]"], 0), "SLURM_STEP_NODELIST: more than 1000000 nodes"),
     ):
         assert expected in sandbox.run_agent("--dry-run", flags, "--", "true", env=env, status=2).stderr
+
+
+def test_a_task_needs_no_head_to_refuse_more_nodes_than_were_started(sandbox):
+    agent = sandbox.run_agent("--nnodes", 4, "--dry-run", "--", "true", env=step(["n1", "n2"], 0), status=2)
+    assert "--nnodes is 4, but the launcher started hpclaunch on 2 nodes" in agent.stderr
 
 
 def test_a_dry_run_shows_the_place_that_the_launcher_gave(sandbox):

@@ -36,6 +36,7 @@ struct Allocation {
   std::string job_id;     // the scheduler's, as its user would type it
   // The same on all agents of this launch, and unlike that of any other that runs at the same time.
   std::string identity;
+  bool identity_ambiguous = false;  // the launcher gave too little to keep that promise
 
   // This agent is the whole job.
   bool alone = true;

@@ -43,6 +43,8 @@ class Discover : public testing::Test {
       replace_file(folder_ + name, "n7\nn7\nn8\nn8\nn66\nn66\nn70\nn70\n");
     replace_file(folder_ + "/full", "n1.example.org\nn10.example.org\nn2.example.org\n");
     replace_file(folder_ + "/grid", "n7 2 all.q@n7 UNDEFINED\nn8 2 all.q@n8 UNDEFINED\n");
+    replace_file(folder_ + "/short", "N1\nn10\nn2\n");
+    replace_file(folder_ + "/other", "n7\nn8\nn9\n");
     replace_file(folder_ + "/bad", "n7\nn8 n9\n");
     replace_file(folder_ + "/pbs.conf", "PBS_SERVER=head\nPBS_HOME=" + folder_ + "\n");
   }
@@ -219,6 +221,13 @@ TEST_F(Discover, GivesOneIdentityToALaunchAndAnotherToEachOther) {
         pbs_job + pals, pbs_job + pals + "PALS_APID=a2", batch_script, batch_script}) {
     EXPECT_TRUE(seen.insert(from(settings).identity).second) << settings;
   }
+}
+
+TEST_F(Discover, KeepsApartJobsThatAreStartedByHandAndShareAHome) {
+  const Request ranked{.min_nodes = 2, .max_nodes = 2, .node_rank = 1};
+  EXPECT_NE(from(slurm_job, ranked).identity, from(slurm_job + "SLURM_JOB_ID=6", ranked).identity);
+  EXPECT_NE(from("", {.hostfile = "full"}, "n1").identity, from("", {.hostfile = "other"}, "n7").identity);
+  EXPECT_EQ(from("", {.hostfile = "full"}, "n1").identity, from("", {.hostfile = "short"}, "n2").identity);
 }
 
 TEST_F(Discover, SaysWhereValuesCameFrom) {
