@@ -23,6 +23,15 @@ if(HPCLAUNCH_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
+# For the main binary. Loading libraries and binding symbols, which each forked child would do again, take
+# most of a launch. A copy of libstdc++ is also safe from the older one in a user's LD_LIBRARY_PATH.
+include(CheckLinkerFlag)
+set(HPCLAUNCH_QUICK_START LINKER:--as-needed,--gc-sections,-z,now)
+check_linker_flag(CXX "-static-libstdc++;-static-libgcc" HPCLAUNCH_STATIC_LIBSTDCXX)
+if(HPCLAUNCH_STATIC_LIBSTDCXX AND NOT HPCLAUNCH_SANITIZE)
+  list(APPEND HPCLAUNCH_QUICK_START -static-libstdc++ -static-libgcc)
+endif()
+
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # Relative paths let two checkouts share one cache.

@@ -14,6 +14,9 @@
 namespace hpclaunch::log {
 namespace {
 
+// Only this file is compiled with fmt's definitions. It lends the rest the one function that they call.
+[[gnu::used]] constexpr std::string (*lent_to_other_files)(fmt::string_view, fmt::format_args) = fmt::vformat;
+
 class Sink final : public spdlog::sinks::base_sink<std::mutex> {
  public:
   void redirect(std::function<void(std::string_view)> target) {

@@ -1,8 +1,10 @@
 hpclaunch_module(cli USES hpclaunch::base PRIVATE_USES hpclaunch::allocation hpclaunch::net hpclaunch::services
   hpclaunch::plan hpclaunch::runtime nlohmann_json::nlohmann_json)
 
-add_executable(hpclaunch main/main.cpp)
+# From an archive, mold would find fmt's function too late to leave the shared library out.
+add_executable(hpclaunch main/main.cpp $<TARGET_OBJECTS:hpclaunch_base>)
 target_link_libraries(hpclaunch PRIVATE hpclaunch::cli hpclaunch::runtime)
+target_link_options(hpclaunch PRIVATE ${HPCLAUNCH_QUICK_START})
 set_target_properties(hpclaunch PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS hpclaunch DESTINATION bin)
 

@@ -1,4 +1,5 @@
 // Reads the command line, runs what it asks for, and turns an Error into a message and a status.
+#include <malloc.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -60,6 +61,10 @@ int run(std::span<const std::string> arguments) {
 
 int main(int argc, char** argv) {
   using namespace hpclaunch;
+#ifdef M_ARENA_MAX
+  // Otherwise each thread maps a heap of its own as it starts.
+  ::mallopt(M_ARENA_MAX, 1);
+#endif
   try {
     return cli::run(std::vector<std::string>(argv + std::min(argc, 1), argv + argc));
   } catch (const Error& error) {
