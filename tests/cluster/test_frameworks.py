@@ -16,7 +16,15 @@ OFFLINE = {"HF_HUB_OFFLINE": 1}
 @pytest.mark.parametrize("launcher", ["srun", "openmpi", "none"])
 def test_a_bare_jax_initialize_works_before_and_after_a_restart(sandbox, cluster, launcher):
     python = conda_prefix("mpich") / "bin/python"
-    command = ["--jax", "--max-restarts=1", JAX_ENV, "--", python, ROOT / "examples/jax_allreduce.py", "--kill-rank=1"]
+    command = [
+        "--jax",
+        "--max-restarts=1",
+        JAX_ENV,
+        "--",
+        python,
+        ROOT / "examples/jax_allreduce.py",
+        "--kill-rank=1",
+    ]
     size = 4 if launcher == "srun" else 2
     if launcher == "none":
         endpoint = f"--rdzv-endpoint={cluster.nodes[0]}:{free_port()}"
@@ -44,7 +52,9 @@ def test_mpi4jax_reduces_across_hosts(sandbox, cluster):
     print("sum", reduce(jax.numpy.array(MPI.COMM_WORLD.rank + 1)))
     """
     command = ["--", conda_prefix("mpi4jax") / "bin/python", sandbox.write("reduce.py", script)]
-    job = sandbox.run(cluster.launcher("srun"), sandbox.binary, "--mpi=auto", JAX_ENV, command, env=mpi.ENV, timeout=400)
+    job = sandbox.run(
+        cluster.launcher("srun"), sandbox.binary, "--mpi=auto", JAX_ENV, command, env=mpi.ENV, timeout=400
+    )
     assert job.stdout.splitlines() == ["sum 6"] * 3
 
 
@@ -59,11 +69,21 @@ def test_what_jax_is_told_does_not_mislead_open_mpi(sandbox, cluster, library):
 @pytest.mark.conda("python")
 @pytest.mark.parametrize("framework", ["lightning", "accelerate"])
 def test_a_framework_trains_under_srun_before_and_after_a_restart(sandbox, cluster, framework):
-    command = ["--", conda_prefix("python") / "bin/python", "-u", Path(__file__).parent / "workers/frameworks.py", framework]
+    command = [
+        "--",
+        conda_prefix("python") / "bin/python",
+        "-u",
+        Path(__file__).parent / "workers/frameworks.py",
+        framework,
+    ]
     flags = ["--nproc-per-node=2", "--max-restarts=1"]
-    job = sandbox.run(cluster.launcher("srun", nodes=2), sandbox.binary, flags, command, env=OFFLINE, timeout=600)
+    job = sandbox.run(
+        cluster.launcher("srun", nodes=2), sandbox.binary, flags, command, env=OFFLINE, timeout=600
+    )
     assert mpi.reported_lines(job) == [
-        f"attempt {attempt} rank {rank} of 4, local {rank % 2}, weight -2.5" for attempt in range(2) for rank in range(4)
+        f"attempt {attempt} rank {rank} of 4, local {rank % 2}, weight -2.5"
+        for attempt in range(2)
+        for rank in range(4)
     ]
 
 
@@ -74,13 +94,12 @@ def test_slurms_ranks_count_workers_unless_they_are_kept(sandbox, cluster, keep)
     flags = ["--nproc-per-node=2", *["--keep-slurm-ranks"] * keep]
     job = sandbox.run(cluster.launcher("srun"), sandbox.binary, flags, show)
     assert sorted(job.stdout.splitlines()) == [
-        f"{rank} {rank // 2} 0 3 1 1(x3)" if keep else f"{rank} {rank} {rank % 2} 6 2 2(x3)" for rank in range(6)
+        f"{rank} {rank // 2} 0 3 1 1(x3)" if keep else f"{rank} {rank} {rank % 2} 6 2 2(x3)"
+        for rank in range(6)
     ]
 
 
-@pytest.mark.parametrize(
-    ("recipe", "program"), [("vllm", "bin/vllm"), ("sglang", "sglang/launch_server.py")]
-)
+@pytest.mark.parametrize(("recipe", "program"), [("vllm", "bin/vllm"), ("sglang", "sglang/launch_server.py")])
 def test_a_serving_recipe_gives_each_node_flags_that_form_a_group(sandbox, cluster, recipe, program):
     """The server is a stand-in that takes the real one's flags, and listens where its rank 0 would."""
     stand_in = f"""

@@ -24,13 +24,27 @@ def run(sandbox, cluster, *words, status=0):
 
 def agent(sandbox, library, *flags):
     # Open MPI's mpiexec forwards few variables.
-    return [sandbox.binary, library.flag, [f"--env={name}={value}" for name, value in mpi.ENV.items()], flags, "--"]
+    return [
+        sandbox.binary,
+        library.flag,
+        [f"--env={name}={value}" for name, value in mpi.ENV.items()],
+        flags,
+        "--",
+    ]
 
 
 @pytest.mark.parametrize("launcher", LAUNCHERS)
 @pytest.mark.parametrize("library", [case(MPICH_5), case(OPEN_MPI_4)])
 def test_a_c_program_is_right_before_and_after_a_killed_rank(sandbox, cluster, library, launcher):
-    job = run(sandbox, cluster, cluster.launcher(launcher), agent(sandbox, library, RESTARTING), library.program, "die", 3)
+    job = run(
+        sandbox,
+        cluster,
+        cluster.launcher(launcher),
+        agent(sandbox, library, RESTARTING),
+        library.program,
+        "die",
+        3,
+    )
     assert mpi.reported_lines(job) == mpi.expected_lines([2, 2, 2], attempts=2)
 
 
@@ -44,7 +58,12 @@ def test_mpi4py_is_right_before_and_after_a_killed_rank(sandbox, cluster, librar
 
 @pytest.mark.parametrize(
     ("library", "outer"),
-    [case(MPICH_5, "pmix"), case(OPEN_MPI_4, "pmix"), case(OPEN_MPI_5, "pmi2"), case(mpi.MVAPICH, "pmi2", extra=True)],
+    [
+        case(MPICH_5, "pmix"),
+        case(OPEN_MPI_4, "pmix"),
+        case(OPEN_MPI_5, "pmi2"),
+        case(mpi.MVAPICH, "pmi2", extra=True),
+    ],
 )
 def test_uneven_tasks_under_sruns_own_pmi_make_the_right_nodes(sandbox, cluster, library, outer):
     srun = cluster.srun(f"--mpi={outer}", "-N3", "-n4")
@@ -61,7 +80,11 @@ def test_a_node_that_never_starts_mpi_is_named(sandbox, cluster, library):
 
 @pytest.mark.parametrize(
     ("library", "launcher", "flag"),
-    [case(MPICH_5, "hydra", "-genvall"), case(MPICH_5, "srun", "--mpi=pmi2"), case(OPEN_MPI_4, "openmpi", "-q")],
+    [
+        case(MPICH_5, "hydra", "-genvall"),
+        case(MPICH_5, "srun", "--mpi=pmi2"),
+        case(OPEN_MPI_4, "openmpi", "-q"),
+    ],
 )
 def test_inherit_gives_each_worker_its_tasks_pmi(sandbox, cluster, library, launcher, flag):
     outer = cluster.launcher(launcher, flag, nodes=2, tasks_per_node=2)
@@ -97,5 +120,7 @@ def test_a_fence_of_many_chunks_reaches_every_node(sandbox, cluster):
     print(all(ask(f"cmd=get key={key[0]}.{key[1]}")[-1] == f"value={value(*key)}" for key in others))
     ask("cmd=finalize")
     """
-    job = sandbox.run(cluster.launcher("srun"), sandbox.binary, "--mpi=pmi1", sandbox.write("client.py", client))
+    job = sandbox.run(
+        cluster.launcher("srun"), sandbox.binary, "--mpi=pmi1", sandbox.write("client.py", client)
+    )
     assert job.stdout.split() == ["True"] * 3

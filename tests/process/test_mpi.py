@@ -52,6 +52,26 @@ def test_the_rank_that_leaves_the_world_is_blamed(sandbox, library, action, stat
     assert re.search(rf"^hpclaunch: .*rank 1\b.*{reason}", run.stderr, re.MULTILINE)
 
 
+@pytest.mark.parametrize("library", [case(MPICH_5), case(OPEN_MPI_5)])
+def test_a_preloaded_worker_joins_the_new_world(sandbox, library):
+    script = f"""
+    import os, runpy, sys, time
+    if os.environ["TORCHELASTIC_RESTART_COUNT"] == "0":
+        while not os.path.exists("go"):
+            time.sleep(0.02)
+    print("warm" if "standby_probe" in sys.modules else "cold")
+    runpy.run_path({str(mpi.EXAMPLE)!r})
+    """
+    sandbox.write("standby_probe.py", "import os; open(f'imported.{os.getpid()}', 'w')")
+    flags = [library.flag, "--nproc-per-node=2", "--max-restarts=1", "--preload=standby_probe"]
+    command = ["--", library.python, sandbox.write("train.py", script), "--kill-rank=1"]
+    agent = sandbox.start_agent(flags, command, env={**mpi.LOCAL_ENV, "PYTHONPATH": sandbox.dir})
+    wait_until(lambda: len(list(sandbox.dir.glob("imported.*"))) >= 2, "the standbys")
+    sandbox.write("go", "")
+    assert mpi.reported_lines(agent.wait()) == mpi.expected_lines([2], attempts=2)
+    assert agent.stdout.count("warm") == 2
+
+
 @pytest.mark.parametrize("library", EVERY_LIBRARY[:4])
 def test_spawn_is_refused_at_once(sandbox, library):
     assert "spawn refused" in start(sandbox, library, "spawn", 0).wait().stdout
@@ -116,7 +136,9 @@ def test_the_main_binary_links_neither_mpi_nor_pmix():
 @pytest.mark.parametrize("library", EVERY_LIBRARY[:4])
 def test_auto_believes_the_programs_library_over_the_environment(sandbox, library):
     other = {"pmi1": "openmpi/5.0", "pmix": "mpich/4.2"}[library.mode]
-    run = sandbox.run_agent("--mpi=auto", "--", "env", library.program, env={**mpi.LOCAL_ENV, "LOADEDMODULES": other})
+    run = sandbox.run_agent(
+        "--mpi=auto", "--", "env", library.program, env={**mpi.LOCAL_ENV, "LOADEDMODULES": other}
+    )
     assert f"chose {library.mode}, since {library.program} links libmpi" in run.stderr
     assert mpi.reported_lines(run) == mpi.expected_lines([1])
 
@@ -145,7 +167,9 @@ def test_auto_falls_back_on_the_loaded_environment(sandbox, env, status, message
     (sandbox.dir / "lib/mpiexec").symlink_to(sandbox.write("lib/orterun", ""))
     cut_short = sandbox.dir / "cut-short"
     cut_short.write_bytes(Path("/bin/true").read_bytes()[:200])
-    run = sandbox.run_agent("--mpi=auto", "--", "/bin/true", cut_short, env={"PATH": "", **env}, status=status)
+    run = sandbox.run_agent(
+        "--mpi=auto", "--", "/bin/true", cut_short, env={"PATH": "", **env}, status=status
+    )
     assert message in run.stderr
 
 

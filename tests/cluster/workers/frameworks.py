@@ -55,7 +55,9 @@ def accelerate():
     for batch in batches:
         state.backward(model(batch).sum())
         optimizer.step()
-    report(state.process_index, state.local_process_index, state.num_processes, layer, state.wait_for_everyone)
+    report(
+        state.process_index, state.local_process_index, state.num_processes, layer, state.wait_for_everyone
+    )
 
 
 globals()[sys.argv[1]]()

@@ -103,7 +103,9 @@ for seed in range(5):
     for step in range(400):
         call = (chance.randrange(3), *operation(chance, theirs))
         expected, got = theirs.call(*call), ours.call(*call)
-        assert got == expected, f"seed {seed}, step {step}, {call!s:.300}: {got!s:.300}, not {expected!s:.300}"
+        assert got == expected, (
+            f"seed {seed}, step {step}, {call!s:.300}: {got!s:.300}, not {expected!s:.300}"
+        )
         outcomes[expected if isinstance(expected, str) else call[1]] += 1
 assert concurrent_answers(ours) == concurrent_answers(theirs)
 print(*sorted(outcomes))
