@@ -28,9 +28,10 @@ bool starts_with_any(std::string_view name, const std::array<std::string_view, S
 bool is_new_each_attempt(std::string_view name) {
   using namespace std::string_view_literals;
   return starts_with_any(
-      name, std::array{"MASTER_"sv, "TORCHELASTIC_RESTART_COUNT"sv, "TORCHELASTIC_ERROR_FILE"sv,
-                       "TORCHELASTIC_TIMER_FILE"sv, "HPCLAUNCH_HEARTBEAT_FILE"sv, "JAX_COORDINATOR_"sv,
-                       "PMI_"sv, "PMIX_"sv});
+             name, std::array{"MASTER_"sv, "TORCHELASTIC_RESTART_COUNT"sv, "TORCHELASTIC_ERROR_FILE"sv,
+                              "TORCHELASTIC_TIMER_FILE"sv, "HPCLAUNCH_HEARTBEAT_FILE"sv, "JAX_COORDINATOR_"sv,
+                              "PMI_"sv, "PMIX_"sv, "OMPI_MCA_orte_hnp_uri"sv}) ||
+         (name.starts_with("OMPI_MCA_") && name.ends_with("_backing_directory"));
 }
 
 // These change with the job's membership. The standby itself knows whether an import read them.

@@ -57,7 +57,8 @@ TEST(Frameworks, JaxLeavesNoGpuIdleWhereTheWorkersDivideThem) {
 }
 
 TEST(Frameworks, SlurmsRanksCountWorkersAndAreNeverInvented) {
-  Inputs inputs = inputs_with({}, {{"SLURM_PROCID", "1"}, {"SLURM_GTIDS", "1"}, {"SLURM_TASKS_PER_NODE", "1(x2)"}});
+  Inputs inputs =
+      inputs_with({}, {{"SLURM_PROCID", "1"}, {"SLURM_GTIDS", "1"}, {"SLURM_TASKS_PER_NODE", "1(x2)"}});
   EXPECT_THAT(values_of("SLURM_PROCID", inputs, 2), ElementsAre("2", "3"));
   EXPECT_THAT(values_of("SLURM_GTIDS", inputs, 2), ElementsAre("2,3", "2,3"));
   EXPECT_THAT(values_of("SLURM_TASKS_PER_NODE", inputs, 2), ElementsAre("2(x2)", "2(x2)"));
@@ -76,15 +77,17 @@ TEST(Frameworks, EveryLocalRankAgreesWithAVirtualOne) {
 }
 
 TEST(Frameworks, InheritKeepsTheLaunchersIdentityButNotTheKey) {
-  Inputs inputs = inputs_with({.mpi = Mpi::inherit},
-                              {{"PMI_FD", "6"}, {"PALS_RANKID", "0"}, {"HPCLAUNCH_SECRET", "key"}, {"RANK", "9"}});
+  Inputs inputs =
+      inputs_with({.mpi = Mpi::inherit},
+                  {{"PMI_FD", "6"}, {"PALS_RANKID", "0"}, {"HPCLAUNCH_SECRET", "key"}, {"RANK", "9"}});
   inputs.allocation = {.launcher = "pals", .task_rank = 0};
   EXPECT_THAT(values_of("PMI_FD", inputs, 1), ElementsAre("6"));
   EXPECT_THAT(values_of("PALS_RANKID", inputs, 1), ElementsAre("0"));
   EXPECT_THAT(values_of("RANK", inputs, 1), ElementsAre("2"));
   EXPECT_THAT(values_of("HPCLAUNCH_SECRET", inputs, 1), ElementsAre("unset"));
-  EXPECT_THAT(plan_attempt(inputs, second_node(1)).notices,
-              testing::Contains(testing::Field(&Notice::text, testing::HasSubstr("RANK 2 on n2 is MPI rank 0"))));
+  EXPECT_THAT(
+      plan_attempt(inputs, second_node(1)).notices,
+      testing::Contains(testing::Field(&Notice::text, testing::HasSubstr("RANK 2 on n2 is MPI rank 0"))));
 
   EXPECT_THROW(plan_attempt(inputs, second_node(2)), UsageError);
   inputs.allocation.task_count = 4;
