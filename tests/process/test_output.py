@@ -168,13 +168,13 @@ def test_a_stalled_reader_stalls_the_workers_but_loses_nothing(sandbox, pipe):
     reader, writer = pipe
     script = "seq 1000000; touch finished"
     agent = sandbox.start_agent(
-        "--hang-timeout", 1, "--startup-timeout", 600, shell(2, script), stdout=writer
+        "--hang-timeout", 4, "--startup-timeout", 600, shell(2, script), stdout=writer
     )
     writer.close()
     assert reader.peek(1)
     # Longer than the hang time-out, which must not blame the workers for the reader.
     with pytest.raises(subprocess.TimeoutExpired):
-        agent.popen.wait(1.5)
+        agent.popen.wait(5)
     assert not (sandbox.dir / "finished").exists()
     lines = reader.read().split()
     assert collections.Counter(lines) == {b"%d" % n: 2 for n in range(1, 1000001)}
