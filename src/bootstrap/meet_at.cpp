@@ -45,6 +45,13 @@ bool is_first(const Terms& terms) {
   return terms.allocation.heads == Heads::yes;
 }
 
+Fd listen_on_any_of(const std::vector<std::uint16_t>& ports) {
+  for (const std::uint16_t port : ports) {
+    if (Fd listener = net::try_listen({.port = port})) return listener;
+  }
+  return {};
+}
+
 }  // namespace
 
 Meeting meet_at(const Terms& terms, const std::string& host, const std::vector<std::uint16_t>& ports) {
@@ -67,13 +74,14 @@ Meeting meet_at(const Terms& terms, const std::string& host, const std::vector<s
     if (auto addresses = dialer.addresses_of("endpoint"); hosts && addresses != seen) {
       seen = std::move(addresses);
       here.rival_address = own_address_among(seen);
-      listener = here.rival_address ? Fd() : std::move(listener);
-      if (here.rival_address) return claim(here, terms);
+    }
+    if (here.rival_address) {
+      listener.reset();
+      return claim(here, terms);
     }
     if (Clock::now() >= listen_at) {
       listen_at = TimePoint::max();
-      for (auto port = ports.begin(); !listener && port != ports.end(); ++port)
-        listener = net::try_listen({.port = *port});
+      listener = listen_on_any_of(ports);
     }
     if (auto meeting = dialer.step(std::min({waiting.due(), listen_at, Clock::now() + 1s}), {listener.get()}))
       return std::move(*meeting);

@@ -222,13 +222,14 @@ def test_an_exchange_needs_no_home_and_no_names(cluster, sandbox, launcher, flag
     assert len(job.stderr.splitlines()) == 1
 
 
-def test_the_mpi_helper_passes_the_address_under_its_own_launcher(cluster, sandbox):
+def test_the_mpi_helper_works_under_its_own_launcher_and_gives_way_under_another(cluster, sandbox):
     helper = BINARY.parents[1] / "libexec/hpclaunch/hpclaunch-mpi-exchange"
-    launcher = "hydra" if "libmpich" in sandbox.run("ldd", helper).stdout else "openmpi"
-    job = sandbox.run(
-        cluster.launcher(launcher, nodes=2), "env", "-u", "HOME", "hpclaunch", "--bootstrap", "mpi", WHO
-    )
+    own, other = ("hydra", "openmpi")[:: 1 if "libmpich" in sandbox.run("ldd", helper).stdout else -1]
+    agent = ["hpclaunch", "--bootstrap", "mpi", WHO]
+    assert hosts_by_rank(sandbox.run(cluster.launcher(own, nodes=2), "env", "-u", "HOME", agent)) == ALL[:2]
+    job = sandbox.run(cluster.launcher(other, nodes=2), agent)
     assert hosts_by_rank(job) == ALL[:2]
+    assert "the site's mpicc" in job.stderr
 
 
 @pytest.mark.parametrize("method", ["nodelist", "file"])
