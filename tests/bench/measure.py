@@ -8,8 +8,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from support import BINARY, DEADLINE, PYTHON, descendants, free_port
-from support.processes import read_proc
+from support import BINARY, DEADLINE, PYTHON, descendants, free_port, wait_until
+from support.processes import kill_all, read_proc
 
 PROGRAMS = BINARY.parents[1] / "tests/bench"
 HPCLAUNCH = [BINARY]
@@ -84,6 +84,7 @@ class Job:
 
     def __init__(self, sandbox, launcher, agents, *arguments, env=TORCHRUN_AT_ITS_BEST):
         self._pipe, writer = os.pipe()
+        self._sandbox = sandbox
         self._buffer = b""
         meeting = [
             "--rdzv-backend",
@@ -112,10 +113,9 @@ class Job:
         return self
 
     def __exit__(self, *exception):
-        for agent in self.agents:
-            agent.popen.terminate()
-        for agent in self.agents:
-            agent.wait(status=None)
+        # Stopped gently, torchrun takes seconds and can leave workers behind.
+        living = self._sandbox.living
+        wait_until(lambda: kill_all(living()) or not living(), "the job's processes to go")
         os.close(self._pipe)
 
 

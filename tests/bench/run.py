@@ -1,6 +1,7 @@
 """Runs the benchmarks and prints their table. Start it with tests/bench/run.sh, on an idle machine."""
 
 import argparse
+import functools
 import importlib.metadata
 import os
 import platform
@@ -32,6 +33,7 @@ HEADER = "| Work | hpclaunch | Peer | Ratio | Target |\n|---|---|---|---|---|\n"
 PAGE = ROOT / "docs/performance.md"
 
 
+@functools.cache
 def machine():
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     hydra = re.search(r"Version:\s*(\S+)", subprocess.check_output(["mpiexec.mpich", "--version"], text=True))
@@ -39,7 +41,8 @@ def machine():
     return (
         f"Measured on {cpus}, "
         f"Linux {platform.release().split('-')[0]}, Python {platform.python_version()}, "
-        f"PyTorch {importlib.metadata.version('torch')} and Hydra {hydra[1]}."
+        f"PyTorch {importlib.metadata.version('torch')} and Hydra {hydra[1]}. "
+        f"The load average was {os.getloadavg()[0]:.1f} at the start."
     )
 
 
