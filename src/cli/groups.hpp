@@ -22,6 +22,7 @@ FlagGroup preload_flags();
 FlagGroup output_flags();
 FlagGroup torchrun_only_flags();
 FlagGroup daemon_flags();
+FlagGroup status_flags();
 FlagGroup general_flags();
 
 }  // namespace hpclaunch::cli

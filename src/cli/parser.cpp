@@ -73,7 +73,8 @@ bool looks_like_flag(std::string_view word) {
 
 class Scanner {
  public:
-  Scanner(std::span<const std::string> arguments, const Flags& flags) : flags_(flags) {
+  Scanner(std::span<const std::string> arguments, const Flags& flags, bool mixed)
+      : flags_(flags), mixed_(mixed) {
     words_.insert(words_.end(), arguments.begin(), arguments.end());
     for (auto& word : words_) argv_.push_back(word.data());
     argv_.push_back(nullptr);
@@ -85,6 +86,9 @@ class Scanner {
 
   // NOLINTBEGIN(concurrency-mt-unsafe): the process has one thread
   std::optional<Use> next() {
+    while (mixed_ && optind > 0 && optind < std::ssize(words_) && !words_[optind].starts_with('-')) {
+      operands_.push_back(words_[optind++]);
+    }
     const std::size_t at = std::max(optind, 1);
     const std::string word = at < words_.size() ? words_[at] : "";
     after_dashes_ = word == "--";
@@ -99,7 +103,7 @@ class Scanner {
     }
     const int code = ::getopt_long(static_cast<int>(words_.size()), argv_.data(), letters_.c_str(),
                                    options.data(), nullptr);
-    if (code == -1) return std::nullopt;
+    if (code == -1) return mixed_ && !word.empty() && !word.starts_with('-') ? next() : std::nullopt;
     if (flag != nullptr && code == '?') throw UsageError(dashed(*flag) + " takes no value");
     const bool is_long = flag != nullptr;
     if (code == '?') refuse_unknown(word, spelling.substr(1), flags_);
@@ -118,10 +122,16 @@ class Scanner {
   // NOLINTEND(concurrency-mt-unsafe)
 
   [[nodiscard]] bool after_dashes() const { return after_dashes_; }
-  [[nodiscard]] std::vector<std::string> rest() const { return {words_.begin() + optind, words_.end()}; }
+  [[nodiscard]] std::vector<std::string> rest() const {
+    std::vector<std::string> words = operands_;
+    words.insert(words.end(), words_.begin() + optind, words_.end());
+    return words;
+  }
 
  private:
   const Flags& flags_;
+  bool mixed_;  // flags may follow other words
+  std::vector<std::string> operands_;
   std::vector<std::string> words_{"hpclaunch"};
   std::vector<char*> argv_;
   std::string letters_ = "+:";  // stop at the first other word, and print nothing
@@ -161,7 +171,7 @@ Draft parse(std::span<const std::string> arguments, const Environment& environme
   }
 
   Draft draft{.environment = environment};
-  Scanner scanner(arguments.subspan(program.name.empty() ? 0 : 1), flags);
+  Scanner scanner(arguments.subspan(program.name.empty() ? 0 : 1), flags, program.takes_operands);
   while (const auto use = scanner.next()) {
     draft.typed.insert(use->flag->name);
     apply(draft, *use->flag, use->value);
@@ -169,7 +179,7 @@ Draft parse(std::span<const std::string> arguments, const Environment& environme
   }
   draft.words = scanner.rest();
   draft.after_dashes = scanner.after_dashes();
-  if (!program.takes_command && !draft.words.empty()) {
+  if (!program.takes_command && !program.takes_operands && !draft.words.empty()) {
     throw UsageError(fmt::format("{} takes only flags, not {}", full_name(program), quote(draft.words[0])));
   }
 

@@ -132,8 +132,9 @@ void Coordinator::lose(AgentId agent, const std::string& why, bool stays_connect
 }
 
 std::optional<TimePoint> Coordinator::deadline() const {
-  if (finished() || dormant_) return std::nullopt;
-  auto first = earliest({phase_deadline_, last_call_, progress_at_, run_.stop_at});
+  if (finished()) return std::nullopt;
+  if (dormant_) return inquiry_.deadline();
+  auto first = earliest({phase_deadline_, last_call_, progress_at_, run_.stop_at, inquiry_.deadline()});
   if (phase_ == Phase::running) first = earliest({first, run_.watchdog.deadline()});
   if (const auto quietest = liveness_.quietest()) {
     first = earliest({first, quietest->heard + heartbeat_timeout_ + fencing_margin_});
@@ -157,6 +158,7 @@ void Coordinator::expire_silent_agents() {
 
 void Coordinator::wake(TimePoint now) {
   now_ = now;
+  serve_inquiry();
   expire_silent_agents();
   if (dormant_) return;
   if (phase_ == Phase::gathering) {

@@ -238,6 +238,7 @@ void Coordinator::end_attempt() {
   record(ended);
   if (!decision.restart) return end_job(final_cause);
 
+  remember_restart(ended);
   if (decision.refilled) roster_.forget_blames();
   if (const auto culprit = run_.blame.agent(); culprit && roster_.has(*culprit)) {
     Node& node = roster_.node_of(*culprit);

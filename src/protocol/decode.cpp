@@ -126,16 +126,29 @@ class JsonReader {
   const json* object_;
 };
 
+json parse_object(std::string_view text) {
+  json object = json::parse(text, nullptr, false);
+  if (!object.is_object()) throw ProtocolError("it does not hold a JSON object");
+  return object;
+}
+
 template <class Message>
 Message decode(std::string_view text) {
-  const json object = json::parse(text, nullptr, false);
-  if (!object.is_object()) throw ProtocolError("a frame does not hold a JSON object");
+  const json object = parse_object(text);
   Message message;
   JsonReader(object).alternative("type", message);
   return message;
 }
 
 }  // namespace
+
+JobCard decode_job_card(std::string_view text) {
+  const json object = parse_object(text);
+  JsonReader io(object);
+  JobCard card;
+  fields(io, card);
+  return card;
+}
 
 ToCoordinator decode_to_coordinator(std::string_view text) { return decode<ToCoordinator>(text); }
 ToAgent decode_to_agent(std::string_view text) { return decode<ToAgent>(text); }

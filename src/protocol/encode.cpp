@@ -43,6 +43,32 @@ std::string event_line(const Event& event, const std::string& run_id, double tim
   return io.text() + '\n';
 }
 
+std::string_view name_of(WorkerStatus::State state) {
+  return names_of(state).at(static_cast<std::size_t>(state));
+}
+std::string_view name_of(AgentStatus::State state) {
+  return names_of(state).at(static_cast<std::size_t>(state));
+}
+std::string_view name_of(Overview::State state) {
+  return names_of(state).at(static_cast<std::size_t>(state));
+}
+
+std::string status_line(const JobStatus& status) {
+  JsonWriter io = versioned(status.overview.run_id);
+  JobStatus copy = status;
+  io("job_id", copy.job_id);
+  fields(io, copy.overview);
+  io("agents", copy.agents);
+  return io.text() + '\n';
+}
+
+std::string card_text(const JobCard& card) {
+  JsonWriter io;
+  JobCard copy = card;
+  fields(io, copy);
+  return io.text() + '\n';
+}
+
 std::string report_text(const Report& report) {
   JsonWriter io = versioned(report.run_id);
   Report copy = report;

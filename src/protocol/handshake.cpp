@@ -71,7 +71,7 @@ ClientHandshake::ClientHandshake(std::string_view identity, const std::optional<
 ClientHandshake::Greeting ClientHandshake::read_greeting(std::string_view greeting) {
   if (greeting.size() != greeting_size || !greeting.starts_with(magic)) return Greeting::not_hpclaunch;
   const std::string_view tag = greeting.substr(tag_at, tag_size);
-  if (tag != job_tag("") && tag != job_tag(identity_)) return Greeting::other_job;
+  if (!identity_.empty() && tag != job_tag("") && tag != job_tag(identity_)) return Greeting::other_job;
   if (greeting[version_at] != static_cast<char>(version)) return Greeting::other_version;
   const bool keyed = greeting[keyed_at] != '\0';
   if (keyed != key_.has_value()) return keyed ? Greeting::wants_key : Greeting::has_no_key;

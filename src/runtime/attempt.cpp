@@ -172,6 +172,28 @@ Cause Attempt::cause_for(const RunningWorker& worker) const {
           .gpu = worker.plan.gpu};
 }
 
+std::vector<protocol::WorkerStatus> Attempt::statuses() const {
+  using State = protocol::WorkerStatus::State;
+  std::vector<protocol::WorkerStatus> all;
+  for (const RunningWorker& worker : workers_) {
+    protocol::WorkerStatus status{.rank = worker.plan.rank,
+                                  .local_rank = worker.plan.local_rank,
+                                  .pid = worker.pid,
+                                  .cpus = worker.plan.location.cpus.to_string(),
+                                  .gpu = worker.plan.gpu};
+    if (worker.pid) status.state = worker.paused ? State::stopped : State::running;
+    if (worker.exited) {
+      status.state = State::exited;
+      status.status = worker.status;
+    }
+    if (const auto last = context_->output.last_activity(worker.plan.local_rank)) {
+      status.since_output = std::max(Clock::now() - *last, Duration{});
+    }
+    all.push_back(std::move(status));
+  }
+  return all;
+}
+
 void Attempt::handle(const workers::Spawned& event) {
   RunningWorker* const worker = find(event.id);
   if (worker == nullptr) return;
@@ -184,6 +206,8 @@ void Attempt::handle(const workers::Exited& event) {
   RunningWorker* const worker = find(event.id);
   if (worker == nullptr) return;
   worker->exited = true;
+  worker->status = WIFSIGNALED(event.wait_status) ? exit_status::from_signal(WTERMSIG(event.wait_status))
+                                                  : WEXITSTATUS(event.wait_status);
   worker->paused_since.reset();
   const bool blamed = mpi_.on_exit(worker->plan, event);
   if (!blamed && (event.wait_status != 0 || event.fork_error != 0)) {
@@ -225,6 +249,7 @@ void Attempt::report_exit(const RunningWorker& worker, const workers::Exited& ex
 void Attempt::handle(const workers::Paused& event) {
   RunningWorker* const worker = find(event.id);
   if (worker == nullptr) return;
+  worker->paused = event.paused;
   worker->paused_since = event.paused ? std::optional(pause_alarm_.now()) : std::nullopt;
   name_paused_workers();
 }

@@ -20,7 +20,9 @@ struct RunningWorker {
   workers::ProcessId id = 0;
   std::optional<pid_t> pid;
   bool exited = false;
-  std::optional<TimePoint> paused_since;
+  int status = 0;
+  bool paused = false;
+  std::optional<TimePoint> paused_since;  // until it has been named
 };
 
 class Attempt {
@@ -48,6 +50,7 @@ class Attempt {
   void fail(const Error& error) const;
   [[nodiscard]] bool is_stopping() const { return stopped_at_.has_value(); }
 
+  [[nodiscard]] std::vector<protocol::WorkerStatus> statuses() const;
   [[nodiscard]] const protocol::Start& start() const { return start_; }
   [[nodiscard]] const std::vector<RunningWorker>& workers() const { return workers_; }
 

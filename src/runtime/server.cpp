@@ -20,6 +20,7 @@ constexpr AgentId local_id = 0;
 constexpr Duration stranger_patience = 30s;
 constexpr Duration drain_patience = 5s;
 constexpr int accepts_per_turn = 64;
+constexpr std::size_t most_jobs_named = 100;
 
 // Past this many, the oldest makes way, so that a flood cannot use up the descriptors. An agent that is
 // dropped before it has joined dials again.
@@ -97,18 +98,38 @@ void Server::admit(Fd socket) {
 void Server::receive_locally(const protocol::ToCoordinator& message) { receive(local_id, local_, message); }
 
 void Server::receive(AgentId id, Peer& peer, const protocol::ToCoordinator& message) {
-  if (std::exchange(peer.joined, true)) {
+  if (std::exchange(peer.has_spoken, true)) {
     return drive(peer.job.lock(),
                  [&](control::Coordinator& machine, TimePoint now) { machine.receive(id, message, now); });
   }
+  if (const auto* inquire = std::get_if<protocol::Inquire>(&message)) return answer(id, *inquire);
   const auto* const join = std::get_if<protocol::Join>(&message);
   if (join == nullptr) throw protocol::ProtocolError("the first message was not a join");
   log::print(Level::debug, "{} joined from {}", join->host,
              id == local_id ? "this process" : peer.link.peer_addr);
   deadlines_.erase(id);
+  peer.is_member = true;
   peer.job = job_for(*join);
   drive(peer.job.lock(),
         [&](control::Coordinator& machine, TimePoint now) { machine.join(id, *join, peer.link, now); });
+}
+
+void Server::answer(AgentId viewer, const protocol::Inquire& inquire) {
+  std::vector<std::string> names;
+  std::shared_ptr<Job> wanted;
+  for (const auto& [name, job] : jobs_) {
+    if (names.size() < most_jobs_named) names.push_back(quote(name));
+    if (!is_daemon() || (inquire.run_id ? inquire.run_id == name : jobs_.size() == 1)) wanted = job;
+  }
+  if (wanted)
+    return drive(wanted,
+                 [viewer](control::Coordinator& machine, TimePoint now) { machine.inquire(viewer, now); });
+  control::Outgoing refusal{
+      {viewer},
+      protocol::Verdict{1, names.empty()
+                               ? "this coordinator has no job"
+                               : "name one of this coordinator's jobs with --rdzv-id: " + join(names, ", ")}};
+  send(refusal);
 }
 
 std::shared_ptr<Server::Job> Server::job_for(const protocol::Join& join) {
@@ -205,7 +226,7 @@ void Server::drop(AgentId id) {
 }
 
 void Server::when_drained(std::function<void()> done) {
-  std::erase_if(peers_, [](const auto& entry) { return !entry.second.joined; });
+  std::erase_if(peers_, [](const auto& entry) { return !entry.second.is_member; });
   // With no verdict to deliver, the closed connections are the message.
   if (!jobs_.begin()->second->coordinator.finished()) peers_.clear();
   if (peers_.empty()) return done();

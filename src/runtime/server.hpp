@@ -39,13 +39,15 @@ class Server {
     std::unique_ptr<Connection> connection;
     control::Link link;
     std::weak_ptr<Job> job;
-    bool joined = false;
+    bool has_spoken = false;
+    bool is_member = false;
   };
 
   void listen();
   void accept();
   void admit(Fd socket);
   void receive(control::AgentId id, Peer& peer, const protocol::ToCoordinator& message);
+  void answer(control::AgentId viewer, const protocol::Inquire& inquire);
   void closed(control::AgentId id, const std::string& why);
   std::shared_ptr<Job> job_for(const protocol::Join& join);
   void drive(const std::shared_ptr<Job>& job,

@@ -34,6 +34,7 @@ Supervisor::Supervisor(Context& context, bootstrap::Meeting meeting, Join join)
                     }),
       master_(context),
       reporter_(context),
+      card_(context, meeting),
       background_(context.loop),
       exit_limit_(context.loop) {
   context.send = [this](const ToCoordinator& message) { send(message); };
@@ -142,6 +143,7 @@ void Supervisor::carry_out(const control::effect::Exit& effect) {
 void Supervisor::carry_out(const Welcome& message) {
   context_->run_id = message.run_id;
   replaceable_ = message.replaceable;
+  if (server_) card_.post();
   for (const Notice& notice : context_->settings.notices) {
     // Every agent has the same flags, so the text will serve as a topic.
     send(Notice{notice.level, notice.topic.empty() ? notice.text : notice.topic, notice.text});
@@ -196,6 +198,10 @@ void Supervisor::carry_out(const Probe& /*message*/) { probe().send_activity(); 
 void Supervisor::carry_out(const Chunk& message) { attempt_->on_chunk(message); }
 void Supervisor::carry_out(const Notice& message) { log::write(message.level, message.text); }
 
+void Supervisor::carry_out(const Survey& message) {
+  send(Surveyed{message.sequence, attempt_ ? attempt_->statuses() : std::vector<WorkerStatus>()});
+}
+
 void Supervisor::carry_out(const Stop& message) {
   const auto stop = [this, message] {
     const Duration grace = context_->settings.supervision.shutdown_timeout;
@@ -209,6 +215,7 @@ void Supervisor::carry_out(const Stop& message) {
 }
 
 void Supervisor::carry_out(const Event& message) {
+  card_.post();
   reporter_.add(message);
   if (!std::holds_alternative<JobEnded>(message.what)) return;
   reporter_.when_written([this] { context_->output.flush(inbox_.wrap([this] { send(Reported{}); })); });

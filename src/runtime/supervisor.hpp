@@ -13,6 +13,7 @@
 #include "hang_probe.hpp"
 #include "health_check.hpp"
 #include "hpclaunch/control/agent.hpp"
+#include "job_card_poster.hpp"
 #include "master.hpp"
 #include "reporter.hpp"
 #include "server.hpp"
@@ -46,6 +47,7 @@ class Supervisor {
   void carry_out(const protocol::Probe& message);
   void carry_out(const protocol::Stop& message);
   void carry_out(const protocol::Chunk& message);
+  void carry_out(const protocol::Survey& message);
   void carry_out(const protocol::Event& message);
   static void carry_out(const Notice& message);
 
@@ -79,6 +81,7 @@ class Supervisor {
 
   Master master_;
   Reporter reporter_;
+  JobCardPoster card_;
   Background background_;
   std::unique_ptr<HealthCheck> check_;
   std::unique_ptr<Attempt> attempt_;

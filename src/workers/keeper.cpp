@@ -64,7 +64,8 @@ Keeper::~Keeper() {
   if (Clock::now() < deadline) ::waitpid(link_->keeper, &status, 0);
   const bool gave_up = WIFEXITED(status) && WEXITSTATUS(status) == keeper_gave_up;
   if (!gave_up) kill_descendants();
-  // The keeper has done this, unless it was killed.
+  // A keeper that was killed has not done this.
+  if (!WIFSIGNALED(status)) return;
   std::error_code ignored;
   for (const auto& path : link_->paths) std::filesystem::remove_all(path, ignored);
 }
@@ -101,8 +102,9 @@ void Keeper::warn(int signal, bool maybe_sent) { link_->send(Order(WarnAll{signa
 void Keeper::renew_lease(TimePoint start, Duration period) { link_->send(Order(RenewLease{start, period})); }
 void Keeper::hold(Fd connection) { link_->send(Hold{std::move(connection)}); }
 void Keeper::remove_at_exit(const std::string& path) {
- link_->paths.push_back(path);
- link_->send(RemoveAtExit{path}); }
+  link_->paths.push_back(path);
+  link_->send(RemoveAtExit{path});
+}
 void Keeper::kill() const { ::kill(link_->keeper, SIGKILL); }
 
 }  // namespace hpclaunch::workers

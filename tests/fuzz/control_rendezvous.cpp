@@ -60,6 +60,8 @@ class Job {
     if (decode_to_coordinator(encode(message)).index() != message.index()) std::abort();
     const auto* join = std::get_if<Join>(&message);
     if (join != nullptr && joined_.insert(agent).second) return machine_.join(agent, *join, {}, now_);
+    if (std::holds_alternative<Inquire>(message) && !joined_.empty())
+      return machine_.inquire(agent + 3, now_);
     machine_.receive(agent, message, now_);
   }
 

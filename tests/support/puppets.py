@@ -54,7 +54,7 @@ def agent_of(worker):
 
 
 class Job:
-    """Agents on this host, each a node with the next node rank. The first is the head unless `port` is a daemon's."""
+    """Agents on this host, each the next node. The first is the head, unless `port` is a daemon's."""
 
     def __init__(self, sandbox, agents, *flags, setup=(), port=None):
         self.sandbox = sandbox

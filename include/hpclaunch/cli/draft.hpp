@@ -11,6 +11,7 @@
 #include "hpclaunch/base/environment.hpp"
 #include "hpclaunch/base/notice.hpp"
 #include "hpclaunch/cli/flag.hpp"
+#include "hpclaunch/cli/status.hpp"
 #include "hpclaunch/runtime/settings.hpp"
 
 namespace hpclaunch::cli {
@@ -35,6 +36,7 @@ struct Draft {
   const Environment& environment;
   runtime::Settings settings;
   runtime::DaemonSettings daemon;
+  StatusOptions status;
   std::optional<Level> log_level;
   bool wants_help = false;
   bool wants_version = false;

@@ -18,6 +18,7 @@ struct Program {
   std::vector<std::string_view> usage;  // what may follow the name
   std::vector<FlagGroup> groups;
   bool takes_command = false;
+  bool takes_operands = false;  // which flags may follow
 };
 
 // The launcher comes first.

@@ -42,9 +42,10 @@ struct Exit {
 }  // namespace effect
 
 // A message among these is one that is current, and is to be obeyed.
-using Effect = std::variant<effect::Send, effect::RenewLease, effect::KillAll, effect::Forward, effect::Exit,
-                            protocol::Welcome, protocol::Check, protocol::Host, protocol::Start,
-                            protocol::Probe, protocol::Stop, protocol::Chunk, protocol::Event, Notice>;
+using Effect =
+    std::variant<effect::Send, effect::RenewLease, effect::KillAll, effect::Forward, effect::Exit,
+                 protocol::Welcome, protocol::Check, protocol::Host, protocol::Start, protocol::Probe,
+                 protocol::Stop, protocol::Chunk, protocol::Event, protocol::Survey, Notice>;
 
 class Agent {
  public:
@@ -90,6 +91,9 @@ class Agent {
   void handle(const protocol::Verdict& message);
   void handle(const protocol::Chunk& message);
   void handle(const protocol::Event& message) { effects_.emplace_back(message); }
+  void handle(const protocol::Survey& message) { effects_.emplace_back(message); }
+  void handle(const protocol::Overview& /*for viewers*/) {}
+  void handle(const protocol::AgentStatus& /*for viewers*/) {}
   void handle(const Notice& message) { effects_.emplace_back(message); }
 
   std::vector<Effect> effects_;

@@ -21,6 +21,7 @@
 
 #include "hpclaunch/control/all_gather.hpp"
 #include "hpclaunch/control/blame.hpp"
+#include "hpclaunch/control/inquiry.hpp"
 #include "hpclaunch/control/layout.hpp"
 #include "hpclaunch/control/liveness.hpp"
 #include "hpclaunch/control/quorum.hpp"
@@ -46,6 +47,7 @@ class Coordinator {
   void join(AgentId agent, const protocol::Join& join, const Link& link, TimePoint now);
   void receive(AgentId agent, const protocol::ToCoordinator& message, TimePoint now);
   void disconnected(AgentId agent, TimePoint now);
+  void inquire(AgentId viewer, TimePoint now);
   void wake(TimePoint now);
   void resumed(TimePoint now);
 
@@ -126,6 +128,14 @@ class Coordinator {
   void handle(AgentId agent, const protocol::Warned& message);
   void handle(AgentId agent, const protocol::Chunk& message);
 
+  // coordinator_status.cpp: what `hpclaunch status` is told
+  void serve_inquiry();
+  void remember_restart(protocol::AttemptEnded ended);
+  [[nodiscard]] protocol::Overview overview() const;
+  [[nodiscard]] std::vector<protocol::AgentStatus> agent_statuses(const Inquiry::Answers& answers) const;
+  void handle(AgentId agent, const protocol::Inquire& message);
+  void handle(AgentId agent, const protocol::Surveyed& message);
+
   Duration fencing_margin_;
   TimePoint now_;
   std::vector<Outgoing> outgoing_;
@@ -168,6 +178,8 @@ class Coordinator {
   std::optional<AgentId> reporter_;
   std::deque<protocol::Event> history_;  // for the next reporter, should this one be lost
   std::set<std::string> topics_told_;
+  Inquiry inquiry_;
+  std::vector<protocol::AttemptEnded> recent_restarts_;
 };
 
 }  // namespace hpclaunch::control

@@ -53,6 +53,7 @@ class ClientHandshake {
  public:
   enum class Greeting : std::uint8_t { ours, not_hpclaunch, other_job, other_version, wants_key, has_no_key };
 
+  // An empty identity will do for any job.
   ClientHandshake(std::string_view identity, const std::optional<Key>& key,
                   const Nonce& nonce = random_nonce());
 

@@ -12,6 +12,7 @@
 #include "hpclaunch/base/placement.hpp"
 #include "hpclaunch/base/policy.hpp"
 #include "hpclaunch/protocol/events.hpp"
+#include "hpclaunch/protocol/status.hpp"
 
 namespace hpclaunch::protocol {
 
@@ -137,7 +138,7 @@ struct Reported {
 };
 
 using ToCoordinator = std::variant<Join, Ping, Checked, Hosting, Failed, Ended, Activity, Stuck, Interrupted,
-                                   Warned, Retired, Reported, Notice, Chunk>;
+                                   Warned, Retired, Reported, Notice, Chunk, Inquire, Surveyed>;
 
 // ---- From the coordinator ----
 
@@ -214,7 +215,7 @@ struct Verdict {
   bool operator==(const Verdict&) const = default;
 };
 
-using ToAgent =
-    std::variant<Welcome, Pong, Check, Host, Start, Probe, Stop, Warn, Verdict, Notice, Event, Chunk>;
+using ToAgent = std::variant<Welcome, Pong, Check, Host, Start, Probe, Stop, Warn, Verdict, Notice, Event,
+                             Chunk, Survey, Overview, AgentStatus>;
 
 }  // namespace hpclaunch::protocol

@@ -51,6 +51,7 @@ int run(std::span<const std::string> arguments) {
   if (draft.wants_version) return show(version_text());
   if (draft.log_level) log::set_level(*draft.log_level);
 
+  if (program.name == "status") return show_status(draft.status, environment);
   if (program.name == "coordinator") return runtime::run_daemon(draft.daemon, environment);
   if (draft.settings.plan.dry_run.enabled) return show_dry_run(draft.settings, environment);
   return runtime::run_agent(draft.settings, environment);

@@ -1,0 +1,26 @@
+// `hpclaunch status`: finds a running job, asks its coordinator, and prints the answer.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "hpclaunch/base/environment.hpp"
+#include "hpclaunch/bootstrap/meeting.hpp"
+#include "hpclaunch/protocol/status.hpp"
+
+namespace hpclaunch::cli {
+
+struct StatusOptions {
+  std::optional<std::string> job;  // an id or HOST:PORT
+  std::optional<std::string> run_id;
+  bool json = false;
+  bool watch = false;
+  bootstrap::KeyOptions key;
+};
+
+// Returns the exit status, or throws Error.
+int show_status(const StatusOptions& options, const Environment& environment);
+
+std::string status_text(const protocol::JobStatus& status);
+
+}  // namespace hpclaunch::cli

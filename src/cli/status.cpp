@@ -1,0 +1,158 @@
+#include "hpclaunch/cli/status.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <thread>
+
+#include "hpclaunch/allocation/node_list.hpp"
+#include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/log.hpp"
+#include "hpclaunch/base/text.hpp"
+#include "hpclaunch/bootstrap/job_cards.hpp"
+#include "hpclaunch/protocol/codec.hpp"
+#include "hpclaunch/protocol/framing.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+using namespace std::chrono_literals;
+using bootstrap::StoredCard;
+using protocol::JobCard;
+
+constexpr int no_answer = 1;
+constexpr Duration call_patience = 5s;
+constexpr Duration answer_patience = 20s;
+constexpr Duration watch_interval = 2s;
+
+std::optional<net::Endpoint> as_endpoint(const std::string& text) {
+  const auto colon = text.rfind(':');
+  if (colon == std::string::npos || colon == 0) return std::nullopt;
+  const auto port = parse_number<std::uint16_t>(text.substr(colon + 1));
+  if (!port) return std::nullopt;
+  const bool bracketed = text.starts_with('[') && text[colon - 1] == ']';
+  return net::Endpoint{bracketed ? text.substr(1, colon - 2) : text.substr(0, colon), *port};
+}
+
+bool is_named(const JobCard& card, const std::string& name) {
+  if (const auto endpoint = as_endpoint(name); endpoint && endpoint->port == card.port) {
+    return allocation::same_node(endpoint->host, card.host) ||
+           std::ranges::count(card.addresses, endpoint->host) > 0;
+  }
+  // People leave the server out of a PBS id.
+  return card.run_id == name || card.job_id == name || card.job_id.starts_with(name + ".");
+}
+
+std::string listing(const std::vector<StoredCard>& cards) {
+  std::string text;
+  for (const auto& [path, card] : cards) {
+    text += fmt::format("\n  {}{} on {}", card.job_id.empty() ? "" : "job " + card.job_id + ": ", card.run_id,
+                        card.host);
+  }
+  return text;
+}
+
+StoredCard find_job(const StatusOptions& options, const Environment& environment) {
+  const std::vector<StoredCard> all = bootstrap::read_job_cards(environment);
+  std::vector<StoredCard> matches;
+  for (const StoredCard& stored : all) {
+    const auto same_run = [&](const StoredCard& newer) {
+      return newer.card.run_id == stored.card.run_id && newer.card.job_id == stored.card.job_id;
+    };
+    if (options.job && !is_named(stored.card, *options.job)) continue;
+    if (options.run_id.value_or(stored.card.run_id) != stored.card.run_id) continue;
+    if (std::ranges::none_of(matches, same_run)) matches.push_back(stored);
+  }
+  if (matches.size() == 1) return matches.front();
+  if (!matches.empty()) throw UsageError("several jobs fit; name one by its run id:" + listing(matches));
+  if (const auto endpoint = as_endpoint(options.job.value_or(""))) {
+    JobCard card{.run_id = options.run_id.value_or(""),
+                 .host = endpoint->host,
+                 .port = endpoint->port,
+                 .secret = bootstrap::find_secret(options.key, environment)};
+    return {"", card};
+  }
+  throw Error(
+      no_answer,
+      fmt::format(
+          "no running job {}has a file in ~/.hpclaunch. If its head cannot write there, give HOST:PORT{}{}",
+          options.job ? quote(*options.job) + " " : "", all.empty() ? "" : ". These have:", listing(all)));
+}
+
+bootstrap::Connected call(const StoredCard& stored) {
+  const JobCard& card = stored.card;
+  if (card.loopback_only && card.host != net::host_name()) {
+    throw Error(
+        no_answer,
+        fmt::format("this job listens only on its own host, so ask there: ssh {} hpclaunch status {}, "
+                    "or under Slurm srun --overlap --jobid ID hpclaunch status",
+                    card.host, card.run_id));
+  }
+  try {
+    return bootstrap::call_head(card, call_patience);
+  } catch (const Error& error) {
+    if (stored.path.empty()) throw Error(no_answer, error.what());
+    throw Error(no_answer, fmt::format("{}. If the job has gone, remove {}", error.what(), stored.path));
+  }
+}
+
+protocol::JobStatus ask(const StoredCard& stored) {
+  const bootstrap::Connected head = call(stored);
+  protocol::Inquire inquire;
+  if (!stored.card.run_id.empty()) inquire.run_id = stored.card.run_id;
+  std::string frame;
+  protocol::FrameWriter(head.keys.send).append(frame, protocol::encode(protocol::ToCoordinator(inquire)));
+  write_all(head.socket.get(), frame);
+
+  protocol::JobStatus status{.job_id = stored.card.job_id};
+  protocol::FrameReader reader(head.keys.receive);
+  std::array<char, 65536> buffer{};
+  pollfd readable{head.socket.get(), POLLIN, 0};
+  while (::poll(&readable, 1, poll_timeout(TimePoint(answer_patience), {})) > 0) {
+    const ssize_t got = ::read(head.socket.get(), buffer.data(), buffer.size());
+    if (got <= 0) throw Error(no_answer, "the job ended before it had answered");
+    reader.feed({buffer.data(), static_cast<std::size_t>(got)});
+    while (const auto payload = reader.next()) {
+      auto message = protocol::decode_to_agent(*payload);
+      if (auto* overview = std::get_if<protocol::Overview>(&message)) status.overview = std::move(*overview);
+      if (auto* agent = std::get_if<protocol::AgentStatus>(&message))
+        status.agents.push_back(std::move(*agent));
+      const auto* verdict = std::get_if<protocol::Verdict>(&message);
+      if (verdict != nullptr && verdict->status != 0) throw Error(verdict->status, verdict->refusal);
+      if (verdict != nullptr) return status;
+    }
+  }
+  throw Error(no_answer, fmt::format("the head on {} gave no answer in {}", stored.card.host,
+                                     describe(answer_patience)));
+}
+
+bool print(const protocol::JobStatus& status, const StatusOptions& options) {
+  if (options.json) return write_all(STDOUT_FILENO, protocol::status_line(status));
+  std::string text = status_text(status);
+  if (options.watch) text = ::isatty(STDOUT_FILENO) != 0 ? "\x1b[H\x1b[2J" + text : text + "\n";
+  return write_all(STDOUT_FILENO, text);
+}
+
+}  // namespace
+
+int show_status(const StatusOptions& options, const Environment& environment) {
+  const StoredCard job = find_job(options, environment);
+  if (!print(ask(job), options)) return no_answer;
+  while (options.watch) {
+    std::this_thread::sleep_for(watch_interval);
+    const auto has_ended = [&job] { return !job.path.empty() && ::access(job.path.c_str(), F_OK) != 0; };
+    try {
+      if (!has_ended() && !print(ask(job), options)) return no_answer;
+    } catch (const Error&) {
+      std::this_thread::sleep_for(watch_interval);
+      if (!has_ended()) throw;
+    }
+    if (has_ended()) break;
+  }
+  if (options.watch) log::write(Level::notice, "the job has ended");
+  return exit_status::success;
+}
+
+}  // namespace hpclaunch::cli

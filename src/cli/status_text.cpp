@@ -1,0 +1,64 @@
+// A job's status as a table.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "hpclaunch/base/text.hpp"
+#include "hpclaunch/cli/status.hpp"
+#include "hpclaunch/control/account.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+using namespace protocol;
+using Row = std::array<std::string, 8>;
+
+std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
+std::string or_dash(std::optional<int> number) { return number ? std::to_string(*number) : "-"; }
+
+void add_rows(const AgentStatus& agent, std::vector<Row>& rows) {
+  const std::string node = or_dash(agent.node_rank);
+  if (agent.workers.empty())
+    rows.push_back({node, agent.host, "-", std::string(name_of(agent.state)), "-", "-", "-", "-"});
+  for (const WorkerStatus& worker : agent.workers) {
+    std::string state(name_of(worker.state));
+    if (worker.status) state += fmt::format(" {}", *worker.status);
+    rows.push_back({node, agent.host, std::to_string(worker.rank), state, or_dash(worker.pid),
+                    or_dash(worker.gpu), or_dash(worker.cpus),
+                    worker.since_output ? describe(*worker.since_output) + " ago" : "none"});
+  }
+}
+
+std::string as_table(const std::vector<Row>& rows) {
+  std::array<std::size_t, std::tuple_size_v<Row>> widths{};
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i + 1 < row.size(); ++i)
+      widths.at(i) = std::max(widths.at(i), row.at(i).size() + 2);
+  }
+  std::string text;
+  for (const Row& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) text += fmt::format("{:<{}}", row.at(i), widths.at(i));
+    text += '\n';
+  }
+  return text;
+}
+
+}  // namespace
+
+std::string status_text(const JobStatus& status) {
+  const Overview& job = status.overview;
+  std::string text =
+      fmt::format("job {}: {}, attempt {}, {} since the start\n",
+                  status.job_id.empty() ? job.run_id : fmt::format("{} ({})", status.job_id, job.run_id),
+                  name_of(job.state), job.attempt, describe(job.elapsed));
+  if (!job.detail.empty()) text += "  " + job.detail + "\n";
+  for (const AttemptEnded& ended : job.restarts) {
+    text += fmt::format("  attempt {}: {}; {}\n", ended.attempt,
+                        control::headline(ended.cause.value_or(Cause{})), ended.outlook);
+  }
+  std::vector<Row> rows{{"NODE", "HOST", "RANK", "STATE", "PID", "GPU", "CPUS", "LAST OUTPUT"}};
+  for (const AgentStatus& agent : status.agents) add_rows(agent, rows);
+  return printable(text + "\n" + as_table(rows));
+}
+
+}  // namespace hpclaunch::cli
