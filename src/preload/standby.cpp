@@ -37,7 +37,8 @@ bool is_new_each_attempt(std::string_view name) {
 // These change with the job's membership. The standby itself knows whether an import read them.
 bool is_position(std::string_view name) {
   using namespace std::string_view_literals;
-  return name == "RANK" || name == "WORLD_SIZE" || starts_with_any(name, std::array{"GROUP_"sv, "ROLE_"sv});
+  return name == "RANK" || name == "WORLD_SIZE" ||
+         starts_with_any(name, std::array{"GROUP_"sv, "ROLE_"sv, "SLURM_"sv, "OMPI_COMM_WORLD_"sv});
 }
 
 // The names that are set in only one of the two, or to different values.

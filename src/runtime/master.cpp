@@ -40,9 +40,10 @@ std::optional<protocol::Hosting> Master::host(const protocol::Host& request) {
   const Settings& settings = context_->settings;
   protocol::Hosting answer{.attempt = request.attempt, .agent_store = !settings.master.reserve_only};
   try {
-    net::PortRequest wanted{.port = settings.master.port.value_or(0),
-                            .range = settings.bootstrap.port_range,
-                            .loopback_only = request.loopback_only};
+    net::PortRequest wanted{
+        .port = settings.master.port.value_or(0),
+        .range = settings.bootstrap.port_range,
+        .loopback_only = request.loopback_only && settings.master.store.also_allowed.empty()};
     Fd socket = open_port(wanted);
     release();
     answer.port = net::local_endpoint(socket.get()).port;

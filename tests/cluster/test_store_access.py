@@ -34,3 +34,12 @@ def test_only_the_jobs_nodes_are_served_on_any_of_their_networks(sandbox, networ
     assert answers(outsider) == ["refused", "served" if widened else "refused", "refused"]
     sandbox.write("done", "")
     assert f"--store-allow {network.address(outsider)}" in job.wait().stderr
+
+
+def test_a_job_on_one_host_can_be_opened_to_another(sandbox, network):
+    master, outsider = network.nodes[:2]
+    worker = ["--", "sh", "-c", 'echo "port $MASTER_PORT"; exec sleep 600']
+    job = sandbox.start(network.on(master), sandbox.binary, "--store-allow=any", worker)
+    [port] = job.wait_for_output(r"port (\d+)")
+    ping = [network.on(outsider), PYTHON, sandbox.write("ping.py", PING), network.address(master), port]
+    assert sandbox.run(ping).stdout == "served\n"
