@@ -106,6 +106,9 @@ class Sandbox:
             folder.mkdir()
         self.binary = BINARY
         (self.bin / "hpclaunch").symlink_to(BINARY)
+        # Debian has only python3.
+        if not Path(PYTHON).with_name("python").exists():
+            (self.bin / "python").symlink_to(PYTHON)
         self.env = {
             "PATH": f"{self.bin}:{Path(PYTHON).parent}:/usr/bin:/bin:/usr/sbin:/sbin",
             "HOME": str(self.home),
