@@ -3,7 +3,7 @@ hpclaunch_module(cli USES hpclaunch::base PRIVATE_USES hpclaunch::allocation hpc
 
 # From an archive, mold would find fmt's function too late to leave the shared library out.
 add_executable(hpclaunch main/main.cpp $<TARGET_OBJECTS:hpclaunch_base>)
-target_link_libraries(hpclaunch PRIVATE hpclaunch::cli hpclaunch::runtime)
+target_link_libraries(hpclaunch PRIVATE hpclaunch::cli hpclaunch::doctor hpclaunch::runtime)
 target_link_options(hpclaunch PRIVATE ${HPCLAUNCH_QUICK_START})
 set_target_properties(hpclaunch PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS hpclaunch DESTINATION bin)

@@ -44,6 +44,17 @@ std::vector<std::string> read_filters(std::string_view text) {
   return filters;
 }
 
+// First in the list, so that --env wins. NCCL would write to stdout, among the script's own lines.
+void set_debug_comm(Draft& draft, const Value& /*unused*/) {
+  draft.settings.output.debug_comm = true;
+  auto& variables = draft.settings.plan.variables;
+  variables.insert(variables.begin(), {{"NCCL_DEBUG", "INFO"},
+                                       {"NCCL_DEBUG_SUBSYS", "INIT,BOOTSTRAP,ENV,NET,GRAPH"},
+                                       {"NCCL_DEBUG_FILE", "/dev/stderr"},
+                                       {"TORCH_CPP_LOG_LEVEL", "INFO"},
+                                       {"TORCH_DISTRIBUTED_DEBUG", "INFO"}});
+}
+
 }  // namespace
 
 FlagGroup output_flags() {
@@ -53,6 +64,11 @@ FlagGroup output_flags() {
           {.name = "label",
            .help = "Start each line with the worker's global rank.",
            .set = [](Draft& draft, const Value&) { draft.settings.output.label = true; }},
+          {.name = "debug-comm",
+           .help = "Turn on NCCL's and PyTorch's debug output. It goes, with the rest of each worker's "
+                   "stderr, to "
+                   "`comm-RUN_ID/rankN.log` in `--log-dir` or the current folder.",
+           .set = set_debug_comm},
           {.name = "log-dir",
            .value = "DIR",
            .help = "Where the files of `--redirects` and `--tee`, and error files, are kept.",

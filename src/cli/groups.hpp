@@ -25,4 +25,7 @@ FlagGroup daemon_flags();
 FlagGroup status_flags();
 FlagGroup general_flags();
 
+struct Program;
+Program doctor_program(const Program& launcher);
+
 }  // namespace hpclaunch::cli

@@ -58,7 +58,7 @@ std::string help_text(const Program& program) {
       if (!other.name.empty()) text += entry(std::string(other.name), std::string(other.summary) + ".");
     }
   }
-  for (const auto& group : program.groups) {
+  for (const auto& group : own_groups(program)) {
     text += fmt::format("\n{}:\n", group.title);
     for (const auto& flag : group.flags) {
       std::string meaning = without_backquotes(description(flag));

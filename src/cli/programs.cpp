@@ -5,9 +5,10 @@
 #include "hpclaunch/cli/parser.hpp"
 
 namespace hpclaunch::cli {
+namespace {
 
-const std::vector<Program>& programs() {
-  static const std::vector<Program> all{
+std::vector<Program> make_programs() {
+  std::vector<Program> all{
       {.summary = "Start and supervise the workers of a distributed job",
        .usage = {"[FLAGS] SCRIPT [ARGUMENTS]", "[FLAGS] -- COMMAND [ARGUMENTS]"},
        .groups =
@@ -38,6 +39,14 @@ const std::vector<Program>& programs() {
        .usage = {"[FLAGS]"},
        .groups = {daemon_flags(), key_flags(), general_flags()}},
   };
+  all.push_back(doctor_program(all.front()));
+  return all;
+}
+
+}  // namespace
+
+const std::vector<Program>& programs() {
+  static const std::vector<Program> all = make_programs();
   return all;
 }
 

@@ -62,7 +62,7 @@ std::string roff(std::string_view text) {
 
 std::string man_flags(const Program& program) {
   std::string text;
-  for (const auto& group : program.groups) {
+  for (const auto& group : own_groups(program)) {
     text += fmt::format(".SS {}\n", roff(group.title));
     for (const auto& flag : group.flags) {
       const std::string variable =
@@ -85,7 +85,7 @@ std::string reference_page() {
     text += fmt::format("\n## {}\n\n{}.\n\n```\n", full_name(program), program.summary);
     for (const auto usage : program.usage) text += fmt::format("{} {}\n", full_name(program), usage);
     text += "```\n";
-    for (const auto& group : program.groups) {
+    for (const auto& group : own_groups(program)) {
       text += fmt::format("\n### {}\n\n| Flag | Meaning | Variable |\n|---|---|---|\n", group.title);
       for (const auto& flag : group.flags) {
         text += fmt::format("| `{}` | {} | {}|\n", table_cell(synopsis(flag)), table_cell(description(flag)),

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "hpclaunch/cli/flag.hpp"
+#include "hpclaunch/cli/parser.hpp"
 
 namespace hpclaunch::cli {
 
@@ -19,5 +19,11 @@ std::string synopsis(const Flag& flag);
 std::string description(const Flag& flag);
 
 std::string without_backquotes(std::string text);
+
+// A subcommand that takes a job's line has one group of its own, and the launcher's are not told again.
+inline std::span<const FlagGroup> own_groups(const Program& program) {
+  const bool borrows = program.takes_command && !program.name.empty();
+  return std::span(program.groups).first(borrows ? 1 : program.groups.size());
+}
 
 }  // namespace hpclaunch::cli

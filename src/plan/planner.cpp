@@ -11,6 +11,7 @@
 #include "grant.hpp"
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/base/text.hpp"
+#include "hpclaunch/plan/gpu_summary.hpp"
 #include "slots.hpp"
 #include "variables.hpp"
 
@@ -148,6 +149,15 @@ Offer make_offer(const Inputs& inputs) {
   check_fit(inputs, visible, kind == per_task ? inputs.allocation.tasks_on_node.value_or(1) : offer.workers);
   check_inherited_mpi(inputs, offer);
   return offer;
+}
+
+GpuSummary summarize_gpus(const Inputs& inputs) {
+  const VisibleGpus visible = gpus_for_workers(inputs);
+  std::vector<std::string> entries;
+  for (const auto& gpu : visible.list) entries.push_back(gpu.entry);
+  return {.count = static_cast<int>(visible.list.size()),
+          .mask = visible.masked ? visible.variable + "=" + join(entries, ",") : "",
+          .doubt = visible.doubt};
 }
 
 Placement guess_placement(const Inputs& inputs) {

@@ -78,6 +78,10 @@ void Attempt::launch() {
     if (const auto shortage = descriptor_shortage(connections, placement.workers))
       throw UsageError(*shortage);
     plan_workers();
+    if (context_->examiner != nullptr) {
+      examination_ = std::make_unique<Examination>(*context_, *this);
+      return examination_->begin();
+    }
     if (!workers_.empty())
       file_timer_ = workers::FileTimer::start(context_->inputs.environment, context_->scratch);
     workers::OutputAttempt output{
@@ -156,6 +160,7 @@ void Attempt::stop(int signal, Duration grace, bool maybe_sent) {
 }
 
 void Attempt::on_keeper_event(const workers::KeeperEvent& event) {
+  if (examination_ && !stopped_at_) return examination_->on_keeper_event(event);
   std::visit([this](const auto& chosen) { handle(chosen); }, event);
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "context.hpp"
+#include "examination.hpp"
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/workers/file_timer.hpp"
 #include "mpi_attempt.hpp"
@@ -91,6 +92,7 @@ class Attempt {
 
   std::deque<Gathering> gatherings_;
   std::string gathered_;
+  std::unique_ptr<Examination> examination_;
   MpiAttempt mpi_{*context_, *this};
 };
 

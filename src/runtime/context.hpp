@@ -8,6 +8,7 @@
 #include "hpclaunch/plan/planner.hpp"
 #include "hpclaunch/preload/warm_starter.hpp"
 #include "hpclaunch/protocol/messages.hpp"
+#include "hpclaunch/runtime/examiner.hpp"
 #include "hpclaunch/runtime/settings.hpp"
 #include "hpclaunch/services/pmix_helper.hpp"
 #include "hpclaunch/workers/keeper.hpp"
@@ -23,6 +24,7 @@ struct Context {
   Loop& loop;
   workers::Keeper& keeper;
   workers::Output& output;
+  const Examiner* examiner = nullptr;  // under `hpclaunch doctor`
 
   // To the coordinator. A Notice sent this way is printed by the head, once for its topic.
   std::function<void(protocol::ToCoordinator)> send;

@@ -17,6 +17,8 @@ namespace {
 
 constexpr std::size_t kept_output = 4096;
 
+}  // namespace
+
 std::optional<std::string> problem_with(const workers::Exited& exit) {
   if (const int error = exit.fork_error + exit.exec_error) return "could not start: " + errno_text(error);
   if (WIFSIGNALED(exit.wait_status)) return "was killed by " + signal_name(WTERMSIG(exit.wait_status));
@@ -24,25 +26,26 @@ std::optional<std::string> problem_with(const workers::Exited& exit) {
   return std::nullopt;
 }
 
-}  // namespace
+Fd spawn_captured(workers::Keeper& keeper, workers::Spawn spawn) {
+  Pipe output = make_pipe();
+  if (Fd nothing{::open("/dev/null", O_RDONLY | O_CLOEXEC)})
+    spawn.descriptors.push_back({STDIN_FILENO, std::move(nothing)});
+  spawn.descriptors.push_back({STDOUT_FILENO, duplicate(output.write.get())});
+  spawn.descriptors.push_back({STDERR_FILENO, std::move(output.write)});
+  keeper.spawn(std::move(spawn));
+  set_nonblocking(output.read.get());
+  return std::move(output.read);
+}
 
 HealthCheck::HealthCheck(Context& context, int attempt, std::function<void(std::optional<std::string>)> done)
     : context_(&context), done_(std::move(done)), id_(context.next_process_id++), limit_(context.loop) {
   const SupervisionOptions& options = context.settings.supervision;
-  Pipe output = make_pipe();
   workers::Spawn spawn{.id = id_,
                        .command = {"/bin/sh", "-c", options.health_check.value_or("")},
                        .environment = context.inputs.environment};
   spawn.environment.unset("HPCLAUNCH_SECRET");
   spawn.environment.set("TORCHELASTIC_RESTART_COUNT", std::to_string(attempt));
-  if (Fd nothing{::open("/dev/null", O_RDONLY | O_CLOEXEC)})
-    spawn.descriptors.push_back({STDIN_FILENO, std::move(nothing)});
-  spawn.descriptors.push_back({STDOUT_FILENO, duplicate(output.write.get())});
-  spawn.descriptors.push_back({STDERR_FILENO, std::move(output.write)});
-  context.keeper.spawn(std::move(spawn));
-
-  pipe_ = std::move(output.read);
-  set_nonblocking(pipe_.get());
+  pipe_ = spawn_captured(context.keeper, std::move(spawn));
   watch_.emplace(context.loop, pipe_.get(), [this] { read_output(); });
   limit_.after(options.health_check_timeout, [this, &options] {
     abort("did not finish within " + describe(options.health_check_timeout));

@@ -9,6 +9,12 @@
 
 namespace hpclaunch::runtime {
 
+// Returns the non-blocking end of a pipe that gets both of the process's output streams.
+Fd spawn_captured(workers::Keeper& keeper, workers::Spawn spawn);
+
+// "exited with status 3"; nothing for success.
+std::optional<std::string> problem_with(const workers::Exited& exit);
+
 class HealthCheck {
  public:
   // `done` gets what went wrong, if anything, and may destroy the check.

@@ -94,7 +94,7 @@ protocol::Join introduce(const Settings& settings, const allocation::Allocation&
 
 }  // namespace
 
-int run_agent(const Settings& given, const Environment& environment) {
+int run_agent(const Settings& given, const Environment& environment, const Examiner* examiner) {
   const TimePoint started = Clock::now();
   Settings settings = given;
   open_standard_streams();
@@ -160,6 +160,7 @@ int run_agent(const Settings& given, const Environment& environment) {
                   .loop = loop,
                   .keeper = keeper,
                   .output = output};
+  context.examiner = examiner;
   if (network) context.chosen_interface = network->interface;
   Supervisor supervisor(context, std::move(meeting), std::move(join));
   const SignalWatch signal_watch(loop, signals, [&supervisor](int signal) { supervisor.on_signal(signal); });

@@ -196,7 +196,11 @@ HangProbe& Supervisor::probe() {
 
 void Supervisor::carry_out(const Probe& /*message*/) { probe().send_activity(); }
 void Supervisor::carry_out(const Chunk& message) { attempt_->on_chunk(message); }
-void Supervisor::carry_out(const Notice& message) { log::write(message.level, message.text); }
+
+void Supervisor::carry_out(const Notice& message) {
+  if (context_->examiner != nullptr) return context_->examiner->on_notice(message);
+  log::write(message.level, message.text);
+}
 
 void Supervisor::carry_out(const Survey& message) {
   send(Surveyed{message.sequence, attempt_ ? attempt_->statuses() : std::vector<WorkerStatus>()});
@@ -216,7 +220,7 @@ void Supervisor::carry_out(const Stop& message) {
 
 void Supervisor::carry_out(const Event& message) {
   card_.post();
-  reporter_.add(message);
+  context_->examiner != nullptr ? context_->examiner->on_event(message) : reporter_.add(message);
   if (!std::holds_alternative<JobEnded>(message.what)) return;
   reporter_.when_written([this] { context_->output.flush(inbox_.wrap([this] { send(Reported{}); })); });
 }

@@ -71,6 +71,17 @@ std::string make_unique_folder(const std::string& parent, const std::string& ste
   return "";
 }
 
+// Named by global rank, which is how NCCL and PyTorch speak of their peers.
+std::string debug_file(const OutputOptions& options, const OutputAttempt& attempt, int rank) {
+  std::string name = attempt.run_id.substr(0, 200);
+  std::ranges::replace(name, '/', '_');
+  const std::string folder = fmt::format("{}/comm-{}", options.log_dir.value_or("."), name);
+  std::error_code shown_when_opening;
+  std::filesystem::create_directories(folder, shown_when_opening);
+  if (rank == 0) log::print(Level::notice, "workers' stderr and debug output are in {}/rank*.log", folder);
+  return fmt::format("{}/rank{}.log", folder, rank);
+}
+
 }  // namespace
 
 LogFile::LogFile(std::string path, std::function<void(Notice)> warn)
@@ -109,6 +120,7 @@ void LineFilter::finish() {
 }
 
 bool is_untouched(const OutputOptions& options, int local_rank, std::size_t stream) {
+  if (options.debug_comm && stream == 1) return false;
   return !options.label && shows(options, local_rank) && !chooses(options.tee, local_rank, stream) &&
          !chooses(options.redirects, local_rank, stream);
 }
@@ -178,10 +190,12 @@ Route LogLayout::route_stream(const OutputAttempt& attempt, const WorkerName& wo
                                                  {"rank", std::to_string(worker.rank)},
                                                  {"hostname", this_host()}});
   }
-  if (!folder.empty() && (teed || chooses(options_.redirects, worker.local_rank, stream))) {
+  if (options_.debug_comm && stream == 1) {
+    route.file.emplace(debug_file(options_, attempt, worker.rank), attempt.warn);
+  } else if (!folder.empty() && (teed || chooses(options_.redirects, worker.local_rank, stream))) {
     route.file.emplace(fmt::format("{}/{}.log", folder, stream_names.at(stream)), attempt.warn);
-    if (!teed && route.file->is_open()) route.shown = false;
   }
+  if (!teed && route.file && route.file->is_open()) route.shown = false;
   if (teed && route.shown && filtered) {
     route.filter.emplace(stream == 0 ? options_.stdout_filters : options_.stderr_filters, route.prefix,
                          filtered);

@@ -12,6 +12,7 @@
 #include "hpclaunch/base/notice.hpp"
 #include "hpclaunch/cli/flag.hpp"
 #include "hpclaunch/cli/status.hpp"
+#include "hpclaunch/doctor/doctor.hpp"
 #include "hpclaunch/runtime/settings.hpp"
 
 namespace hpclaunch::cli {
@@ -35,6 +36,7 @@ struct CommandFlags {
 struct Draft {
   const Environment& environment;
   runtime::Settings settings;
+  doctor::Options doctor;
   runtime::DaemonSettings daemon;
   StatusOptions status;
   std::optional<Level> log_level;

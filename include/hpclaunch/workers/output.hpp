@@ -27,6 +27,7 @@ struct StreamChoice {
 
 struct OutputOptions {
   bool label = false;
+  bool debug_comm = false;  // stderr goes to one file for each rank
   std::optional<std::string> log_dir;
   StreamChoice redirects;
   StreamChoice tee;

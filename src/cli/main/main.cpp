@@ -53,6 +53,7 @@ int run(std::span<const std::string> arguments) {
 
   if (program.name == "status") return show_status(draft.status, environment);
   if (program.name == "coordinator") return runtime::run_daemon(draft.daemon, environment);
+  if (program.name == "doctor") return doctor::run(draft.settings, draft.doctor, environment);
   if (draft.settings.plan.dry_run.enabled) return show_dry_run(draft.settings, environment);
   return runtime::run_agent(draft.settings, environment);
 }

@@ -1,0 +1,54 @@
+// The flags of `hpclaunch doctor`, which also takes those of the job that it checks.
+#include <algorithm>
+
+#include "groups.hpp"
+#include "hpclaunch/cli/parser.hpp"
+
+namespace hpclaunch::cli {
+namespace {
+
+// This runs before the launcher's own rules, and so can change their defaults.
+void set_doctor_defaults(Draft& draft) {
+  // Only the interpreter of the command is used, so any script's name will do.
+  if (draft.words.empty()) draft.words = {"unnamed.py"};
+  if (!draft.rendezvous.timeout) draft.rendezvous.timeout = std::chrono::seconds(20);
+}
+
+FlagGroup doctor_flags() {
+  return {.title = "Checks",
+          .flags =
+              {
+                  {.name = "collective",
+                   .help = "Also run an all-reduce and a send and receive through the job's own PyTorch, on "
+                           "every worker, and show their bandwidth.",
+                   .set = [](Draft& draft, const Value&) { draft.doctor.collective = true; }},
+                  {.name = "json",
+                   .help = "Print the findings as one JSON object.",
+                   .set = [](Draft& draft, const Value&) { draft.doctor.json = true; }},
+                  {.name = "check-timeout",
+                   .value = "SECONDS",
+                   .help = "How long Python may take for its imports, and again for `--collective`. Nodes "
+                           "have 20 s to join, unless `--rdzv-timeout` says otherwise.",
+                   .fallback = "120",
+                   .set = [](Draft& draft,
+                             const Value& value) { draft.doctor.python_timeout = value.positive_seconds(); }},
+              },
+          .finish = set_doctor_defaults};
+}
+
+}  // namespace
+
+Program doctor_program(const Program& launcher) {
+  Program doctor{
+      .name = "doctor",
+      .summary = "Check the nodes of a job before it runs. Give it the job's own flags and command",
+      .usage = {"[FLAGS] [THE JOB'S FLAGS] [SCRIPT | -- COMMAND]"},
+      .groups = {doctor_flags()},
+      .takes_command = true};
+  std::ranges::copy_if(
+      launcher.groups, std::back_inserter(doctor.groups),
+      [dry_run = dry_run_flags().title](const FlagGroup& group) { return group.title != dry_run; });
+  return doctor;
+}
+
+}  // namespace hpclaunch::cli
