@@ -10,6 +10,8 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME main)
+
 include(CTest)
 include(GNUInstallDirs)
 include(cmake/Toolchain.cmake)
@@ -20,3 +22,4 @@ add_subdirectory(src)
 if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()
+include(cmake/Packaging.cmake)

@@ -19,6 +19,11 @@ function(hpclaunch_helper name)
   set_target_properties(${name} PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/${HPCLAUNCH_HELPER_DIR}
     INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS ${name} DESTINATION ${HPCLAUNCH_HELPER_DIR})
+  # Those that link the site's libraries can be installed on their own, as into an unpacked tarball.
+  set(component main)
+  if("PkgConfig::pmix" IN_LIST ARG_USES OR "MPI::MPI_C" IN_LIST ARG_USES)
+    set(component mpi)
+  endif()
+  install(TARGETS ${name} DESTINATION ${HPCLAUNCH_HELPER_DIR} COMPONENT ${component})
   add_dependencies(helpers ${name})
 endfunction()

@@ -1,0 +1,3 @@
+repo:
+  namespace: hpclaunch
+  api: v2.0
