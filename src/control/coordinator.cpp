@@ -43,7 +43,8 @@ void Coordinator::join(AgentId agent, const Join& join, const Link& link, TimePo
   auto objection = quorum_.mismatch(join);
   if (!objection) objection = roster_.conflict(join);
   if (objection) return refuse(agent, join.host, *objection);
-  if (join.problem && ever_started_) return refuse(agent, join.host, *join.problem);
+  if (join.problem && (ever_started_ || phase_ != Phase::gathering))
+    return refuse(agent, join.host, *join.problem);
 
   roster_.add(agent, join, link);
   if (!ever_started_) quorum_.learn(join, roster_);
@@ -175,6 +176,14 @@ void Coordinator::wake(TimePoint now) {
 
 void Coordinator::resumed(TimePoint now) { run_.watchdog.excuse(now); }
 
+void Coordinator::supersede(TimePoint now) {
+  now_ = now;
+  phase_ = Phase::finished;
+  dormant_ = false;
+  outgoing_.push_back({roster_.everyone(), Verdict{exit_status::cluster_failed,
+                                                   "a newer job took this one's id while it was silent"}});
+}
+
 // Under a launcher, the first agent to exit non-zero may get all the others killed. So the reporter
 // prints first, and only then does anyone learn the status.
 void Coordinator::end_job(std::optional<Cause> cause) {
@@ -194,11 +203,12 @@ void Coordinator::give_verdict() {
 }
 
 // The head's own agent joins first, so it reports for as long as the coordinator lives. Under a daemon
-// the task passes on, with the history that the reports need.
+// the task passes on, with the history that the reports need. It goes to the middle of the list, since a
+// dying job loses its nodes in order, and each would be sent the history in turn.
 void Coordinator::choose_reporter() {
   reporter_.reset();
   if (roster_.members().empty()) return;
-  reporter_ = roster_.members().begin()->first;
+  reporter_ = std::next(roster_.members().begin(), (std::ssize(roster_.members()) - 1) / 2)->first;
   for (const Event& event : history_) {
     Event again = event;
     again.replayed = !std::holds_alternative<JobEnded>(event.what);

@@ -18,7 +18,7 @@ using Kind = Cause::Kind;
 // A rank that says its peer went away is no culprit. The culprit may be slow to exit, and once it has
 // been told to stop it cannot be blamed, so it gets this long to fail by itself.
 constexpr Duration wait_for_culprit = 2s;
-// Within this time of a scheduler's checkpoint warning, a non-zero exit is the script's answer to it.
+// Within this time of a checkpoint warning, a non-zero exit is the script's answer to it.
 constexpr Duration warning_lasts = 10min;
 // Workers that the scheduler signals itself can be dead before their agent has reported the signal.
 constexpr Duration signal_skew = 1s;
@@ -51,6 +51,10 @@ void Coordinator::start_attempt(const Hosting& hosting) {
                                  .own_addr = assignment.own_addr});
   }
   run_.present_at_start = roster_.present_nodes();
+  if (const auto signal = std::exchange(owed_warning_, std::nullopt)) {
+    outgoing_.push_back({live_agents(), Warn{*signal}});
+    run_.warned = now_;
+  }
 }
 
 // Nodes that come at about the same time share one restart.
@@ -65,9 +69,7 @@ bool Coordinator::is_live(AgentId agent, int attempt) const {
   return attempt == attempt_ && run_.live.contains(agent);
 }
 
-bool Coordinator::recently_warned() const {
-  return warned_by_clock_ || (warned_at_ && now_ - *warned_at_ < warning_lasts);
-}
+bool Coordinator::recently_warned() const { return run_.warned && now_ - *run_.warned < warning_lasts; }
 
 std::vector<AgentId> Coordinator::live_agents() const {
   std::vector<AgentId> agents(run_.live.begin(), run_.live.end());
@@ -123,12 +125,19 @@ void Coordinator::handle(AgentId agent, const Interrupted& message) {
 
 void Coordinator::handle(AgentId /*agent*/, const Warned& message) {
   if (over() || (message.by_clock && std::exchange(warned_by_clock_, true))) return;
-  if (message.by_clock) outgoing_.push_back({live_agents(), Warn{message.signal}});
   // Every agent reports the same warning.
-  if (message.by_clock || !warned_at_ || now_ - *warned_at_ > signal_skew)
-    record(CheckpointWarning{message.signal});
-  warned_at_ = now_;
-  if (phase_ == Phase::stopping && now_ - run_.troubled < signal_skew) run_.after_warning = true;
+  const bool news = message.by_clock || !warning_told_ || now_ - *warning_told_ > signal_skew;
+  if (news) record(CheckpointWarning{message.signal});
+  warning_told_ = now_;
+  if (phase_ == Phase::running) {
+    if (message.by_clock) outgoing_.push_back({live_agents(), Warn{message.signal}});
+    run_.warned = now_;
+    return;
+  }
+  if (news) owed_warning_ = message.signal;
+  const bool caused_stop =
+      phase_ == Phase::stopping && !message.by_clock && now_ - run_.troubled < signal_skew;
+  if (caused_stop) run_.after_warning = true;
 }
 
 void Coordinator::handle(AgentId agent, const Chunk& message) {

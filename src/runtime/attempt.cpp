@@ -281,10 +281,10 @@ void Attempt::name_paused_workers() {
 void Attempt::handle(const workers::Unhandled& event) {
   const RunningWorker* const worker = find(event.id);
   if (worker == nullptr) return;
-  context_->send(
-      Notice{Level::warning, "unhandled-" + signal_name(event.signal),
-             fmt::format("{} has no handler for {} and would have died of it, so it did not get it",
-                         control::worker_name(cause_for(*worker)), signal_name(event.signal))});
+  context_->send(Notice{
+      Level::warning, "unhandled-" + signal_name(event.signal),
+      fmt::format("{} has no handler for {} and would have died of it, so it gets it only if it sets one",
+                  control::worker_name(cause_for(*worker)), signal_name(event.signal))});
 }
 
 void Attempt::handle(const workers::Emptied& /*event*/) {

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "hpclaunch/base/error.hpp"
@@ -13,6 +14,8 @@
 
 namespace hpclaunch::runtime {
 namespace {
+
+constexpr Duration file_patience = std::chrono::seconds(10);
 
 bool append(const std::string& path, std::string_view text) {
   const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
@@ -38,7 +41,8 @@ int why_unwritable(const std::string& path) {
 Reporter::Reporter(Context& context)
     : context_(&context),
       account_(context.settings.supervision.report_file.has_value()),
-      background_(context.loop) {}
+      background_(context.loop),
+      patience_(context.loop) {}
 
 void Reporter::add(const protocol::Event& event) {
   if (const auto notice = account_.add(event)) log::write(notice->level, notice->text);
@@ -54,16 +58,24 @@ void Reporter::add(const protocol::Event& event) {
       return append(path, line);
     });
   }
-  // Kept current, so that there is a report even if this agent is killed.
-  if (const auto& path = options.report_file) {
-    protocol::Report report = account_.report();
-    report.run_id = context_->run_id;
-    report.start_time = time - to_seconds(event.elapsed);
-    write(*path, [path = *path, report = std::move(report)] {
-      if (is_stream(path)) return !report.status || append(path, protocol::report_text(report));
-      return replace_file(path, protocol::report_text(report));
-    });
-  }
+  start_time_ = time - to_seconds(event.elapsed);
+  report_outdated_ = options.report_file.has_value();
+  write_report();
+}
+
+// Kept current, so that there is a report even if this agent is killed. Each write is of the whole
+// history, so the events that come during one share the next.
+void Reporter::write_report() {
+  const auto& path = context_->settings.supervision.report_file;
+  if (!path || !report_outdated_ || std::ranges::count(unwritten_, *path) > 0) return;
+  report_outdated_ = false;
+  protocol::Report report = account_.report();
+  report.run_id = context_->run_id;
+  report.start_time = start_time_;
+  write(*path, [path = *path, report = std::move(report)] {
+    if (is_stream(path)) return !report.status || append(path, protocol::report_text(report));
+    return replace_file(path, protocol::report_text(report));
+  });
 }
 
 void Reporter::record_error(const protocol::Cause& cause, bool is_root_cause) {
@@ -73,19 +85,36 @@ void Reporter::record_error(const protocol::Cause& cause, bool is_root_cause) {
 }
 
 void Reporter::write(const std::string& path, std::function<bool()> action) {
-  used_files_ = true;
+  unwritten_.push_back(path);
   background_.run([action = std::move(action)] { return action() ? 0 : errno; },
-                  [this, path](int error) {
-                    if (error != 0 && failed_paths_.insert(path).second) {
-                      log::print(Level::warning, "cannot write {} on {}: {}", quote(path),
-                                 context_->inputs.host, errno_text(error));
-                    }
-                  });
+                  [this, path](int error) { written(path, error); });
+}
+
+void Reporter::written(const std::string& path, int error) {
+  unwritten_.pop_front();
+  if (error != 0 && failed_paths_.insert(path).second) {
+    log::print(Level::warning, "cannot write {} on {}: {}", quote(path), context_->inputs.host,
+               errno_text(error));
+  }
+  write_report();
+  if (unwritten_.empty()) release_waiting();
 }
 
 void Reporter::when_written(std::function<void()> done) {
-  if (!used_files_) return done();
-  background_.run([] { return true; }, [done = std::move(done)](bool /*unused*/) { done(); });
+  if (unwritten_.empty() || gave_up_) return done();
+  waiting_.push_back(std::move(done));
+  if (waiting_.size() > 1) return;
+  patience_.after(file_patience, [this] {
+    log::print(Level::warning, "gave up writing {} on {} after {}", quote(unwritten_.front()),
+               context_->inputs.host, describe(file_patience));
+    gave_up_ = true;
+    release_waiting();
+  });
+}
+
+void Reporter::release_waiting() {
+  patience_.cancel();
+  for (const auto& done : std::exchange(waiting_, {})) done();
 }
 
 std::optional<std::string> unwritable_report(const SupervisionOptions& options) {

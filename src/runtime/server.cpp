@@ -135,11 +135,14 @@ void Server::answer(AgentId viewer, const protocol::Inquire& inquire) {
 std::shared_ptr<Server::Job> Server::job_for(const protocol::Join& join) {
   const std::string name = is_daemon() ? join.run_id.value_or(join.job) : "";
   const auto [first, last] = jobs_.equal_range(name);
+  std::shared_ptr<Job> dormant;
   for (auto known = first; known != last; ++known) {
     // Under a daemon, the id of a job that is over, or whose nodes all went silent, is free for the next.
     const control::Coordinator& machine = known->second->coordinator;
     if (!is_daemon() || !(machine.over() || machine.dormant())) return known->second;
+    if (machine.dormant()) dormant = known->second;
   }
+  drive(dormant, [](control::Coordinator& machine, TimePoint now) { machine.supersede(now); });
   if (is_daemon()) log::print(Level::notice, "job {} began, from {}", quote(name), join.host);
   return jobs_.emplace(name, std::make_shared<Job>(*this, name))->second;
 }

@@ -85,15 +85,22 @@ void Supervisor::on_signal(int signal) {
   if (std::ranges::count(context_->settings.supervision.stop_signals, signal) == 0) {
     agent_.warning_signal(signal);
   } else {
-    if (status_ && !signalled_) exit_limit_.after(hurried_exit, [this] { context_->loop.stop(); });
-    signalled_ = true;
+    hurry();
     agent_.stop_signal(signal);
   }
   carry_out_effects();
 }
 
+void Supervisor::hurry() {
+  if (!std::exchange(hurried_, true) && status_) limit_exit();
+}
+
+void Supervisor::limit_exit() {
+  exit_limit_.after(hurried_exit, [this] { context_->loop.stop(); });
+}
+
 void Supervisor::abandon(const std::string& why) {
-  signalled_ = true;
+  hurry();
   agent_.abandon(why);
   carry_out_effects();
 }
@@ -130,7 +137,7 @@ void Supervisor::carry_out(const control::effect::Exit& effect) {
   status_ = effect.status;
   if (own_failure_ && effect.status != 0) reporter_.record_error(*own_failure_, false);
   master_.release();
-  if (signalled_) exit_limit_.after(hurried_exit, [this] { context_->loop.stop(); });
+  if (hurried_) limit_exit();
   const auto flush_and_stop = [this] {
     reporter_.when_written(
         [this] { context_->output.flush(inbox_.wrap([this] { context_->loop.stop(); })); });
@@ -157,6 +164,7 @@ void Supervisor::carry_out(const Check& message) {
                                            agent_.checked(message.attempt, std::move(problem));
                                            carry_out_effects();
                                          });
+  watch_keeper(context_->settings.supervision.health_check_timeout);
 }
 
 void Supervisor::carry_out(const Host& message) {

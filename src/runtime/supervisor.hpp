@@ -34,6 +34,8 @@ class Supervisor {
   void receive(const protocol::ToAgent& message);
   void send(const protocol::ToCoordinator& message);
   void carry_out_effects();
+  void hurry();
+  void limit_exit();
 
   void carry_out(const control::effect::Send& effect) { send(effect.message); }
   void carry_out(const control::effect::RenewLease& effect);
@@ -49,7 +51,7 @@ class Supervisor {
   void carry_out(const protocol::Chunk& message);
   void carry_out(const protocol::Survey& message);
   void carry_out(const protocol::Event& message);
-  static void carry_out(const Notice& message);
+  void carry_out(const Notice& message);
 
   HangProbe& probe();
 
@@ -87,7 +89,7 @@ class Supervisor {
   std::unique_ptr<Attempt> attempt_;
   std::unique_ptr<HangProbe> probe_;
 
-  bool signalled_ = false;
+  bool hurried_ = false;
   std::optional<protocol::Cause> own_failure_;  // the first in the latest attempt
   std::optional<int> status_;
   Timer exit_limit_;

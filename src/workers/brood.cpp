@@ -17,10 +17,11 @@ namespace {
 bool deliver_to_handlers(pid_t pid, int signal, bool shielded) {
   const auto process = inspect(pid);
   if (!process) return false;
-  // A shell blocks signals for a moment around each fork; a program that uses sigwait does so for good.
+  // A program that uses sigwait blocks the signal for good. A shell does so for a moment around each fork,
+  // and so does any process as it starts or makes a thread, but then it blocks even SIGSEGV.
   const bool shell = process->name.ends_with("sh");
-  const bool handles =
-      shell ? process->catches(signal) && !shielded : process->catches(signal) || process->blocks(signal);
+  const bool waits = process->blocks(signal) && !process->blocks(SIGSEGV);
+  const bool handles = shell ? process->catches(signal) && !shielded : process->catches(signal) || waits;
   if (handles) return ::kill(pid, signal) == 0;
   bool delivered = false;
   for (const pid_t child : children_of(pid)) delivered |= deliver_to_handlers(child, signal, false);
@@ -101,10 +102,21 @@ void Brood::reap() {
 }
 
 void Brood::warn(int signal) {
-  for (const auto& [pid, child] : children_) {
-    if (!child.standby && !deliver_to_handlers(pid, signal, child.shielded))
-      emit_(Unhandled{child.id, signal});
+  for (auto& [pid, child] : children_) {
+    if (child.standby) continue;
+    child.owed_warning = deliver_to_handlers(pid, signal, child.shielded) ? 0 : signal;
+    if (child.owed_warning != 0) emit_(Unhandled{child.id, signal});
   }
+}
+
+bool Brood::retry_warnings() {
+  bool owed = false;
+  for (auto& [pid, child] : children_) {
+    if (child.owed_warning == 0) continue;
+    if (deliver_to_handlers(pid, child.owed_warning, child.shielded)) child.owed_warning = 0;
+    owed |= child.owed_warning != 0;
+  }
+  return owed;
 }
 
 std::vector<pid_t> Brood::remaining() const {

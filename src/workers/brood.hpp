@@ -22,6 +22,8 @@ class Brood {
   void reap();
 
   void warn(int signal);
+  // For the workers that had no handler. True while some still have none.
+  bool retry_warnings();
 
   // From now on a worker's exit is not its own fault.
   void begin_stop();
@@ -46,6 +48,7 @@ class Brood {
     bool standby = false;
     bool shielded = false;
     bool told_to_stop = false;
+    int owed_warning = 0;
   };
 
   [[nodiscard]] std::vector<pid_t> remaining_families() const;

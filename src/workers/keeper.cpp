@@ -22,11 +22,17 @@ struct Keeper::Link {
   Fd socket;
   std::string partial_event;
   pid_t keeper = 0;
+  bool died = false;
   std::vector<std::string> paths;
+
+  // Once it has died it may have been reaped, and its id given to a stranger.
+  void signal(int number) const {
+    if (!died) ::kill(keeper, number);
+  }
 
   void send(const Request& request) const {
     // Half a request may have been sent, so there is no way on with this keeper.
-    if (!send_request(socket.get(), request)) ::kill(keeper, SIGKILL);
+    if (!send_request(socket.get(), request)) signal(SIGKILL);
   }
 };
 
@@ -56,16 +62,17 @@ Keeper::Keeper() : link_(std::make_unique<Link>()) {
 
 Keeper::~Keeper() {
   ::shutdown(socket(), SHUT_WR);
-  ::kill(link_->keeper, SIGCONT);
+  link_->signal(SIGCONT);
+  const bool was_killed = link_->died;
   const TimePoint deadline = Clock::now() + 2 * kill_patience;
   pollfd readable{socket(), POLLIN, 0};
   while (read_events() && Clock::now() < deadline) ::poll(&readable, 1, poll_timeout(deadline, Clock::now()));
   int status = 0;
-  if (Clock::now() < deadline) ::waitpid(link_->keeper, &status, 0);
+  if (!was_killed && Clock::now() < deadline) ::waitpid(link_->keeper, &status, 0);
   const bool gave_up = WIFEXITED(status) && WEXITSTATUS(status) == keeper_gave_up;
   if (!gave_up) kill_descendants();
   // A keeper that was killed has not done this.
-  if (!WIFSIGNALED(status)) return;
+  if (!was_killed && !WIFSIGNALED(status)) return;
   std::error_code ignored;
   for (const auto& path : link_->paths) std::filesystem::remove_all(path, ignored);
 }
@@ -81,7 +88,10 @@ std::optional<std::vector<KeeperEvent>> Keeper::read_events() {
   }
   const bool open = got < 0 && (errno == EAGAIN || errno == EINTR);
   std::vector<KeeperEvent> events(bytes.size() / sizeof(KeeperEvent));
-  if (events.empty()) return open ? std::optional(events) : std::nullopt;
+  if (events.empty()) {
+    link_->died = !open;
+    return open ? std::optional(events) : std::nullopt;
+  }
   std::memcpy(static_cast<void*>(events.data()), bytes.data(), events.size() * sizeof(KeeperEvent));
   bytes.erase(0, events.size() * sizeof(KeeperEvent));
   return events;
@@ -105,6 +115,6 @@ void Keeper::remove_at_exit(const std::string& path) {
   link_->paths.push_back(path);
   link_->send(RemoveAtExit{path});
 }
-void Keeper::kill() const { ::kill(link_->keeper, SIGKILL); }
+void Keeper::kill() const { link_->signal(SIGKILL); }
 
 }  // namespace hpclaunch::workers

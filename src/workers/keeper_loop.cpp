@@ -11,6 +11,7 @@
 #include <array>
 #include <cerrno>
 #include <climits>
+#include <cstring>
 #include <filesystem>
 
 #include "brood.hpp"
@@ -30,6 +31,10 @@ using namespace std::chrono_literals;
 // if it gets a signal within this time of the agent, so did the workers.
 constexpr Duration witness_wait = 250ms;
 constexpr Duration witness_memory = 2s;
+// A worker that is still starting has no handler for a checkpoint warning yet, and nothing announces one.
+constexpr Duration warning_retry = 1s;
+constexpr Duration warning_retries_last = 10min;
+constexpr std::size_t longest_command_line = std::size_t{1} << 22U;
 
 // The launcher's PMI socket and the like must not reach the workers, or stay open on their account.
 void close_inherited_descriptors(int kept) {
@@ -41,6 +46,17 @@ void close_inherited_descriptors(int kept) {
   for (const int fd : open) {
     if (fd > STDERR_FILENO && fd != kept) ::close(fd);
   }
+}
+
+// A signal meant for all that are called hpclaunch, by name or by command line, must miss the keeper:
+// KILL would leave nobody to clean up, and any other would look as if the workers had had it too.
+void take_own_name() {
+  constexpr std::string_view name = "hpcl-keeper";
+  ::prctl(PR_SET_NAME, name.data());
+  const auto line = read_file("/proc/self/cmdline", longest_command_line);
+  if (!line || !line->starts_with(program_invocation_name)) return;
+  std::memset(program_invocation_name, 0, line->size());
+  name.copy(program_invocation_name, line->size() - 1);
 }
 
 class KeeperLoop {
@@ -96,7 +112,7 @@ class KeeperLoop {
   }
 
   [[nodiscard]] std::optional<TimePoint> next_deadline() const {
-    auto first = lease_.deadline(real_now_, now_);
+    auto first = earliest({lease_.deadline(real_now_, now_), retry_warning_at_});
     if (stopping_) {
       first = earliest({first, stopping_->witness_until, stopping_->give_up_at.value_or(stopping_->kill_at)});
     }
@@ -110,7 +126,6 @@ class KeeperLoop {
       const int signal = static_cast<int>(info.ssi_signo);
       if (signal == SIGCHLD) {
         brood_.reap();
-
       } else {
         witnessed_[signal] = now_;
       }
@@ -145,8 +160,14 @@ class KeeperLoop {
     if (order.maybe_sent) {
       warnings_.emplace_back(order.signal, now_ + witness_wait);
     } else {
-      brood_.warn(order.signal);
+      warn(order.signal);
     }
+  }
+
+  void warn(int signal) {
+    brood_.warn(signal);
+    retry_warning_at_ = now_ + warning_retry;
+    retry_warning_until_ = now_ + warning_retries_last;
   }
 
   void obey(const RenewLease& order) { lease_.renew(order.start, order.period, real_now_, now_); }
@@ -179,9 +200,12 @@ class KeeperLoop {
     std::erase_if(warnings_, [this](const auto& warning) {
       const auto& [signal, due] = warning;
       if (take_witnessed(signal)) return true;
-      if (due <= now_) brood_.warn(signal);
+      if (due <= now_) warn(signal);
       return due <= now_;
     });
+    if (!is_due(retry_warning_at_, now_)) return;
+    const bool owed = !stopping_ && now_ < retry_warning_until_ && brood_.retry_warnings();
+    retry_warning_at_ = owed ? std::optional(now_ + warning_retry) : std::nullopt;
   }
 
   void continue_stop() {
@@ -225,6 +249,8 @@ class KeeperLoop {
   std::optional<Stopping> stopping_;
   std::map<int, TimePoint> witnessed_;
   std::vector<std::pair<int, TimePoint>> warnings_;
+  std::optional<TimePoint> retry_warning_at_;
+  TimePoint retry_warning_until_;
   Lease lease_;
   bool holding_ = false;
   bool expired_ = false;
@@ -244,9 +270,9 @@ int clean_up() {
 }  // namespace
 
 void run_keeper(Fd socket, const sigset_t& workers_mask) {
-  // Its own session and name keep it alive through a kill of the agent's group, or of all called hpclaunch.
+  // Its own session keeps it alive through a kill of the agent's group.
   ::setsid();
-  ::prctl(PR_SET_NAME, "hpcl-keeper");
+  take_own_name();
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   close_inherited_descriptors(socket.get());
   std::optional<KeeperLoop> loop;

@@ -77,6 +77,25 @@ def test_a_suspended_job_is_waited_for(sandbox, daemon):
     job.finish()
 
 
+def test_a_silent_job_whose_id_was_taken_does_not_run_on(sandbox, daemon):
+    flags = ["--rdzv-id", "a", "--nnodes", 1, "--heartbeat-timeout", 2]
+    old = Job(sandbox, 1, flags, port=daemon.port)
+    old.workers(0, 1)
+    everything = [old.head.pid, *descendants(old.head.pid)]
+    for pid in everything:
+        os.kill(pid, signal.SIGSTOP)
+
+    def takes_the_id():
+        with scripted(daemon) as agent:
+            agent.send(join_message("a"))
+            return agent.receive()["type"] == "welcome"
+
+    wait_until(takes_the_id)
+    for pid in everything:
+        os.kill(pid, signal.SIGCONT)
+    assert "a newer job took this one's id" in old.head.wait(75).stderr
+
+
 @pytest.mark.unsanitized
 def test_finished_jobs_free_their_memory_and_descriptors(daemon):
     def after_jobs(count):

@@ -73,7 +73,7 @@ def test_the_table_gives_each_failure_its_fix(sandbox):
         (["prlimit", "--nofile=200:"], [], "limits", "only 200 files"),
         (["taskset", "-c", CPUS[0]], TWO, "cpus", "2 workers would be pinned to one core"),
         ([], ["--", "/nonexistent/python3.12", "x.py"], "python", "could not start: No such file"),
-        ([], ["--wrapper", "sh -c 'echo no image; exit 9'"], "python", "status 9: no image"),
+        ([], ["--wrap", "sh -c 'echo no image; exit 9'"], "python", "status 9: no image"),
         ([], ["--collective"], "collective", "No module named 'torch'"),
     ],
 )

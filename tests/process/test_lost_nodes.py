@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from support import alive, descendants, wait_until
-from support.puppets import Job, keeper_of, order, state_of
+from support.puppets import PUPPET, Job, keeper_of, order, state_of, workers_of
 
 IGNORE_TERM = "signal.signal(signal.SIGTERM, signal.SIG_IGN)"
 
@@ -110,3 +110,18 @@ def test_a_health_check_has_a_deadline(sandbox):
     agent = sandbox.run_agent(flags, "--", "echo", "ran", status=75)
     assert "did not finish within 300 ms" in agent.stderr
     assert agent.stdout == ""
+
+
+@pytest.mark.unsanitized  # LeakSanitizer cannot run under strace.
+def test_a_dead_keepers_process_id_is_not_signalled(sandbox):
+    trace = sandbox.dir / "trace"
+    agent = sandbox.start("strace", "-o", trace, "-e", "trace=kill", sandbox.binary, "--", PUPPET)
+    keeper = keeper_of(workers_of([agent], 0, 1)[0])
+    os.kill(keeper, signal.SIGKILL)
+    agent.wait(75)
+    assert f"kill({keeper}," not in trace.read_text()
+
+
+def test_a_keeper_that_freezes_during_a_health_check_does_not_hang_the_job(sandbox):
+    flags = ["--health-check", "kill -STOP $PPID", "--health-check-timeout", 1]
+    assert "keeper" in sandbox.run_agent(flags, "--", "true", status=75).stderr

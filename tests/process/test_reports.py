@@ -95,6 +95,11 @@ def test_a_full_disk_costs_the_report_and_not_the_job(sandbox):
     assert json.loads(agent.stdout)["status"] == 0
 
 
+def test_a_file_that_never_takes_its_lines_does_not_hold_the_job(sandbox):
+    os.mkfifo(sandbox.dir / "unread")
+    assert "gave up writing 'unread'" in sandbox.run_agent("--events", "unread", "--", "true").stderr
+
+
 @pytest.mark.parametrize("direction", ["to-coordinator", "to-agent"])
 def test_the_golden_messages_fit_the_schemas_and_use_every_field(direction):
     def names(value, key_of):

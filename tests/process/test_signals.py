@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from support import alive, descendants, wait_until
+from support import alive, descendants, processes, wait_until
 from support.puppets import PUPPET, Job, order, state_of, workers_of
 
 SAVE_SLOWLY = """
@@ -55,6 +55,29 @@ def test_a_warning_spares_a_worker_with_no_handler_and_its_loaders(sandbox):
     agent.wait_for_output("rank 0 got SIGUSR1")
     order(sandbox, "all", "os._exit(loader.poll() is not None)")
     agent.wait(0)
+
+
+def test_a_warning_before_an_attempt_waits_for_its_workers_to_set_a_handler(sandbox):
+    check = "echo >checking; until [ -e healthy ]; do sleep 0.03; done"
+    slow_start = 'until [ -e imported ]; do sleep 0.03; done; exec "$@"'
+    flags = ["--log-level", "info", "--health-check", check]
+    agent = sandbox.start_agent(flags, "--", "sh", "-c", slow_start, "sh", PUPPET)
+    wait_until((sandbox.dir / "checking").exists)
+    agent.signal(signal.SIGUSR1)
+    agent.wait_for_output("got SIGUSR1")
+    sandbox.write("healthy", "")
+    agent.wait_for_output("has no handler for SIGUSR1")
+    sandbox.write("imported", "")
+    agent.wait_for_output("rank 0 got SIGUSR1")
+
+
+def test_a_signal_to_all_that_are_called_hpclaunch_reaches_the_workers(sandbox):
+    agent = sandbox.start_agent("--", PUPPET)
+    workers_of([agent], 0, 1)
+    for pid in [agent.pid, *descendants(agent.pid)]:
+        if processes.read_proc(pid, "cmdline").startswith(str(sandbox.binary)):
+            os.kill(pid, signal.SIGUSR1)
+    agent.wait_for_output("rank 0 got SIGUSR1")
 
 
 def test_an_exit_after_a_warning_is_final_and_waits_for_the_slowest_saver(sandbox):

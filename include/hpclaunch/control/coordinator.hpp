@@ -50,6 +50,8 @@ class Coordinator {
   void inquire(AgentId viewer, TimePoint now);
   void wake(TimePoint now);
   void resumed(TimePoint now);
+  // A newer job has taken the id of this dormant one, and must not find it running again.
+  void supersede(TimePoint now);
 
   [[nodiscard]] std::optional<TimePoint> deadline() const;
   std::vector<Outgoing> take_outgoing() { return std::exchange(outgoing_, {}); }
@@ -74,6 +76,7 @@ class Coordinator {
     Blame blame;
     int present_at_start = 0;
     TimePoint troubled;
+    std::optional<TimePoint> warned;
     bool after_warning = false;
     std::optional<TimePoint> stop_at;  // a stop that is being held back
     bool stop_sent = false;
@@ -171,7 +174,8 @@ class Coordinator {
   std::optional<protocol::Cause> last_loss_;  // of a node, or of its health
   std::optional<protocol::Cause> interruption_;
   TimePoint interrupted_at_;
-  std::optional<TimePoint> warned_at_;
+  std::optional<TimePoint> warning_told_;
+  std::optional<int> owed_warning_;  // the signal, if it came when no attempt was running
   bool warned_by_clock_ = false;
   int status_ = 0;
 

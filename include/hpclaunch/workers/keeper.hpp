@@ -58,7 +58,7 @@ struct Paused {
   bool paused = true;
 };
 
-// A checkpoint signal was withheld, since it would have killed this worker.
+// A checkpoint signal is withheld until this worker has a handler, since it would have killed it.
 struct Unhandled {
   ProcessId id = 0;
   int signal = 0;

@@ -35,7 +35,7 @@ class Job : public testing::Test {
   void join(AgentId agent, const Join& message) {
     const bool head = agents.empty();
     agents.insert(agent);
-    machine.join(agent, message, {"addr" + std::to_string(agent), "head", head, head}, now);
+    machine.join(agent, message, {"addr" + std::to_string(agent), "head", head, head && !under_daemon}, now);
     settle();
   }
   void launch(int count) {
@@ -74,6 +74,7 @@ class Job : public testing::Test {
   }
 
   Policy policy;
+  bool under_daemon = false;
   Coordinator machine;
   Account account{true};
   TimePoint now;
@@ -83,6 +84,8 @@ class Job : public testing::Test {
   std::map<AgentId, Welcome> welcomes;
   int stops = 0;
   int probes = 0;
+  int warnings = 0;
+  int replayed = 0;
   std::string said;
 
  private:
@@ -100,12 +103,14 @@ class Job : public testing::Test {
     if (const auto* welcome = std::get_if<Welcome>(&message)) welcomes[agent] = *welcome;
     if (const auto* notice = std::get_if<Notice>(&message)) said += notice->text + "\n";
     stops += static_cast<int>(std::holds_alternative<Stop>(message));
+    warnings += static_cast<int>(std::holds_alternative<Warn>(message));
     probes += static_cast<int>(std::holds_alternative<Probe>(message));
     if (const auto* start = std::get_if<Start>(&message)) {
       if (start->attempt != attempt()) starts.clear();
       starts[agent] = *start;
     }
     if (const auto* event = std::get_if<Event>(&message)) {
+      replayed += static_cast<int>(event->replayed);
       if (const auto notice = account.add(*event); notice && notice->level > Level::info)
         said += notice->text + "\n";
       if (std::holds_alternative<JobEnded>(event->what)) machine.receive(agent, Reported{}, now);
@@ -167,6 +172,24 @@ TEST_F(Job, ANodeThatCannotWorkEndsTheJobOnceAllHaveJoined) {
   join(2, task(2, 3));
   EXPECT_EQ(verdicts.at(2).status, 2);
   EXPECT_EQ(said, "on n1: no GPU\n");
+}
+
+TEST_F(Job, ANodeThatCannotWorkIsRefusedDuringTheFirstHealthCheck) {
+  policy.health_check = true;
+  policy.min_nodes = policy.max_nodes = 1;
+  join(0, by_hand(0));
+  Join broken = by_hand(1);
+  broken.problem = "no GPU";
+  join(1, broken);
+  EXPECT_EQ(verdicts.at(1).refusal, "no GPU");
+  EXPECT_EQ(verdicts.at(0).status, 2);
+}
+
+TEST_F(Job, ADaemonDoesNotSendTheHistoryToEachNodeOfADyingJob) {
+  under_daemon = true;
+  launch(256);
+  for (AgentId agent = 0; agent < 256; ++agent) disconnect(agent);
+  EXPECT_LT(replayed, 10 * 256);
 }
 
 TEST_F(Job, AStrangerIsTurnedAwayFromARunningJob) {
@@ -315,12 +338,29 @@ TEST_F(Job, AfterAWarningTheSlowestSaverIsAwaitedAndNoRestartFollows) {
 }
 
 TEST_F(Job, ACrashLongAfterAWarningIsRestarted) {
-  policy.max_restarts = 1;
+  policy.max_restarts = 2;
   launch(1);
-  from(0, Warned{SIGUSR1});
-  pass(10min);
+  for (const bool by_clock : {false, true}) {
+    from(0, Warned{SIGUSR1, by_clock});
+    pass(10min);
+    fail(0);
+  }
+  EXPECT_EQ(attempt(), 2);
+}
+
+TEST_F(Job, AWarningBetweenAttemptsGoesToEveryAgentOfTheNext) {
+  policy.max_restarts = 3;
+  launch(2);
   fail(0);
-  EXPECT_EQ(attempt(), 1);
+  fail(0);
+  from(0, Warned{SIGUSR1});
+  from(1, Warned{SIGUSR1});
+  EXPECT_EQ(warnings, 0);
+  pass(1s);
+  EXPECT_EQ(attempt(), 2);
+  EXPECT_EQ(warnings, 2);
+  fail(0);
+  EXPECT_THAT(said, HasSubstr("no restart after a checkpoint warning"));
 }
 
 TEST_F(Job, AWorkerThatTheSchedulersTermReachedFirstIsNotBlamed) {
