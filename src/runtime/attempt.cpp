@@ -145,10 +145,17 @@ void Attempt::spawn(std::vector<workers::WorkerStreams> streams) {
     spawn.descriptors.push_back({STDERR_FILENO, std::move(streams[slot].err)});
     context_->starter.start(slot, std::move(spawn));
   }
+  spawned_ = true;
+  if (early_warning_) warn(*early_warning_, false);
   oom_.start();
   if (context_->starter.wants_standbys() && may_be_followed(start_, context_->settings.policy)) {
     standby_timer_.after(standby_delay, [this] { context_->starter.prepare(); });
   }
+}
+
+void Attempt::warn(int signal, bool maybe_sent) {
+  if (spawned_) return context_->keeper.warn(signal, maybe_sent);
+  early_warning_ = signal;
 }
 
 void Attempt::stop(int signal, Duration grace, bool maybe_sent) {

@@ -38,6 +38,7 @@ class Attempt {
 
   // Apart from the constructor, since it may call the handlers.
   void launch();
+  void warn(int signal, bool maybe_sent);
   void stop(int signal, Duration grace, bool maybe_sent);
   void on_keeper_event(const workers::KeeperEvent& event);
 
@@ -84,6 +85,8 @@ class Attempt {
   std::unique_ptr<workers::FileTimer> file_timer_;
 
   std::optional<double> stopped_at_;  // seconds since the epoch
+  bool spawned_ = false;
+  std::optional<int> early_warning_;
   bool emptied_ = false;
   int remains_awaited_ = 0;
   Timer flush_limit_;

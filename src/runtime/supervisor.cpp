@@ -130,7 +130,7 @@ void Supervisor::carry_out(const control::effect::KillAll& /*effect*/) {
 }
 
 void Supervisor::carry_out(const control::effect::Forward& effect) {
-  context_->keeper.warn(effect.signal, effect.maybe_sent);
+  if (attempt_) attempt_->warn(effect.signal, effect.maybe_sent);
 }
 
 void Supervisor::carry_out(const control::effect::Exit& effect) {

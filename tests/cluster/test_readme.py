@@ -49,7 +49,9 @@ def output_of(cluster, sandbox, job):
 
 
 def with_line(line):
-    return "\n".join([*AFTER.splitlines()[:2], line, ""])
+    """The cluster's GPUs are made up, which the doctor would find."""
+    header = AFTER.replace(" --gpus-per-node=4", "").splitlines()[:2]
+    return "\n".join([*header, line, ""])
 
 
 @pytest.mark.torch
@@ -58,8 +60,8 @@ def test_the_set_up_commands(sandbox):
         pytest.skip("they use build/, and another tree is under test")
     quickstart, tests, install = SETUP
     assert f"{{ {tests}; }}" in (ROOT / ".ci/run").read_text(), "CI runs this one"
-    trained = sandbox.start("bash", "-c", quickstart, cwd=ROOT).wait(0, timeout=600).output
-    assert re.search(r"rank 3 .* SIGKILL.*final weights", trained, re.S)
+    trained = sandbox.start("bash", "-c", quickstart, cwd=ROOT).wait(0, timeout=600)
+    assert ("final weights" in trained.stdout, "succeeded after 1 restart" in trained.stderr) == (True, True)
     sandbox.run("bash", "-c", install, cwd=ROOT)
     assert sandbox.run(sandbox.home / ".local/bin/hpclaunch", "train.py").stdout == "rank 0 of 1\n"
 

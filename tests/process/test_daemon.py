@@ -87,7 +87,8 @@ def test_a_silent_job_whose_id_was_taken_does_not_run_on(sandbox, daemon):
 
     def takes_the_id():
         with scripted(daemon) as agent:
-            agent.send(join_message("a"))
+            # Its size differs, so it is turned away until the id is free.
+            agent.send(join_message("a", nodes=2))
             return agent.receive()["type"] == "welcome"
 
     wait_until(takes_the_id)

@@ -53,6 +53,7 @@ int run(const Options& options) {
   if (options.replay) trace = [](const std::string& line) { fmt::print("{}\n", line); };
   std::map<int, long> by_status;
   long restarted = 0;
+  bool broken = false;
   for (std::uint64_t seed = options.first; seed < options.first + options.count; ++seed) {
     try {
       const Outcome outcome = simulate(seed, options.bug, trace);
@@ -63,9 +64,12 @@ int run(const Options& options) {
       if (trace_of(seed, options.bug) != first) throw Violation("it does not replay");
     } catch (const std::exception& violation) {
       fmt::print("seed {}: {}\nTo see it happen: simulator --replay {}\n", seed, violation.what(), seed);
-      return 1;
+      // A planted bug may break other rules before the one that it is there to try.
+      if (options.bug == Bug::none) return 1;
+      broken = true;
     }
   }
+  if (broken) return 1;
   fmt::print("{} seeds held; {} had a restart\n", options.count, restarted);
   for (const auto& [status, count] : by_status) {
     fmt::print("  {:>10}: {}\n", status < 0 ? "no verdict" : "status " + std::to_string(status), count);
