@@ -57,8 +57,12 @@ void Roster::add(AgentId id, const protocol::Join& join, const Link& link) {
                                               [this](AgentId other) { return member(other).task_rank; });
   node.members.insert(place, id);
   node.first_task = std::min(node.first_task, position.task_rank);
-  if (node.missing_tasks == 0) ++tasks_ever_announced_;
-  if (node.missing_tasks > 0 && --node.missing_tasks == 0 && !node.lost) ++present_nodes_;
+  if (node.missing_tasks == 0) {
+    ++tasks_ever_announced_;
+  } else {
+    --node.missing_tasks;
+    if (node.missing_tasks == 0 && !node.lost) ++present_nodes_;
+  }
   ++agents_ever_seen_;
   ++revision_;
 }

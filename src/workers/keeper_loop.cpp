@@ -51,8 +51,8 @@ void close_inherited_descriptors(int kept) {
 // A signal meant for all that are called hpclaunch, by name or by command line, must miss the keeper:
 // KILL would leave nobody to clean up, and any other would look as if the workers had had it too.
 void take_own_name() {
-  constexpr std::string_view name = "hpcl-keeper";
-  ::prctl(PR_SET_NAME, name.data());
+  const std::string name = "hpcl-keeper";
+  ::prctl(PR_SET_NAME, name.c_str());
   const auto line = read_file("/proc/self/cmdline", longest_command_line);
   if (!line || !line->starts_with(program_invocation_name)) return;
   std::memset(program_invocation_name, 0, line->size());

@@ -58,6 +58,7 @@ struct Unpacker {
     bytes.remove_prefix(length);
   }
   // The kernel drops descriptors that are over the keeper's limit; the spawn then fails with EBADF.
+  // NOLINTNEXTLINE(readability-make-member-function-const): as const, it would lose to the template
   void get(Fd& fd) {
     if (descriptors->empty()) return;
     fd = std::move(descriptors->front());

@@ -9,18 +9,30 @@ from support.offline import OFFLINE
 
 CLIENTS = 1000
 ROUNDS = 20
+METERED = """
+    #!/bin/sh
+    agents_cpu() { awk '{ total += $1 } END { print total / 1e9 }' /proc/$AGENT/task/*/schedstat; }
+    agents_cpu && "$@" && agents_cpu
+"""
 
 
 def store(sandbox):
     # torchrun's agent serves PyTorch's libuv store to its workers, as hpclaunch serves its own.
     # Offline is that store at its best: a name server would make it wait for each connection.
-    def rate(launcher):
-        load = ["--no-python", PROGRAMS / "store_load", CLIENTS, ROUNDS]
-        return float(sandbox.run(OFFLINE, launcher, load).stdout)
+    worker = [sandbox.write("metered", METERED), PROGRAMS / "store_load", CLIENTS, ROUNDS]
 
-    ours, theirs = zip(*((rate(HPCLAUNCH), rate(TORCHRUN)) for _ in range(7)))
-    work = f"The store: connect, set, wait, get and barrier at {CLIENTS:,} clients"
-    yield gain_row(work, Samples(ours, "op/s"), "PyTorch's libuv store", Samples(theirs, "op/s"), 1.5)
+    def rates(launcher):
+        agent = ["sh", "-c", 'AGENT=$$ exec "$@"', "sh", launcher, "--no-python"]
+        before, rate, after = map(float, sandbox.run(OFFLINE, agent, worker).stdout.split())
+        return rate, CLIENTS * (1 + 4 * ROUNDS) / (after - before)
+
+    ours, theirs = zip(*((rates(HPCLAUNCH), rates(TORCHRUN)) for _ in range(7)))
+    works = (
+        f"The store: connect, set, wait, get and barrier at {CLIENTS:,} clients",
+        "The same, for each second of the server's own CPU",
+    )
+    for work, mine, peer in zip(works, zip(*ours), zip(*theirs)):
+        yield gain_row(work, Samples(mine, "op/s"), "PyTorch's libuv store", Samples(peer, "op/s"), 1.5)
 
 
 def time_to_init(sandbox, launcher, library):

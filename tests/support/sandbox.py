@@ -114,6 +114,8 @@ class Sandbox:
             "HOME": str(self.home),
             "TMPDIR": str(self.tmp),
             "LANG": "C.UTF-8",
+            # PyTorch looks up its peers' names. With this, glibc sends nothing to the machine's name server.
+            "RES_OPTIONS": "attempts:0",
             "ASAN_OPTIONS": f"log_path={self._logs}/sanitizer",
             "UBSAN_OPTIONS": f"log_path={self._logs}/sanitizer:print_stacktrace=1",
             # Where these are set, older OpenBLAS builds crash without them.

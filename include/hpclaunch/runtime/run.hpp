@@ -9,7 +9,7 @@ namespace hpclaunch::runtime {
 struct Examiner;
 
 // Must be called while the process has one thread.
-int run_agent(const Settings& settings, const Environment& environment, const Examiner* examiner = nullptr);
+int run_agent(const Settings& given, const Environment& environment, const Examiner* examiner = nullptr);
 
 int run_daemon(const DaemonSettings& settings, const Environment& environment);
 
