@@ -33,7 +33,7 @@ TRAINER = """
         optimizer.zero_grad()
         model(torch.randn(64, 32)).sum().backward()
         optimizer.step()
-        print(os.getpid(), flush=True)
+        os.write(1, b"%d\\n" % os.getpid())  # in one piece, or torchrun would mix the lines
         time.sleep(0.05)
 """
 
