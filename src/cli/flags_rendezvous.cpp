@@ -223,7 +223,7 @@ FlagGroup rendezvous_flags() {
                      draft.settings.allocation.node_rank = value.integer(0, most_nodes - 1);
                    }},
               {.name = "standalone",
-               .help = "Run on this node alone, whatever the allocation and the rendezvous flags say.",
+               .help = "Run on this node alone, whatever the allocation and the endpoint say.",
                .variable = "PET_STANDALONE",
                .torchrun = true,
                .set = [](Draft& draft, const Value&) { draft.settings.allocation.standalone = true; }},

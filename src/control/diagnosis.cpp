@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <csignal>
+#include <utility>
 
 #include "hpclaunch/base/text.hpp"
 
@@ -84,13 +85,38 @@ std::string without_colours(std::string_view line) {
   return plain += line;
 }
 
+// A script may print a traceback and go on. Frames, Python's or C++'s, do not show that it did.
+bool is_long_past(std::string_view traceback) {
+  const auto is_other_output = [](std::string_view line) {
+    if (line.starts_with("[rank")) line.remove_prefix(std::min(line.size(), line.find("]:") + 3));
+    return !line.starts_with(' ') && !line.starts_with("frame #");
+  };
+  return std::cmp_greater(std::ranges::count_if(split(traceback, '\n'), is_other_output), plain_lines);
+}
+
+// The start of the line that holds this place. npos + 1 is the start of the text.
+std::size_t line_start(std::string_view text, std::size_t place) { return text.rfind('\n', place) + 1; }
+
+bool follows_another(std::string_view earlier) {
+  const std::string_view line = earlier.substr(line_start(earlier, earlier.size() - 2));
+  return line.find("the following exception:") != std::string_view::npos ||
+         line.find("another exception occurred:") != std::string_view::npos;
+}
+
 std::string choose_excerpt(const Evidence& evidence) {
   if (!evidence.traceback.empty()) return last_lines(evidence.traceback, traceback_lines);
   const std::string tail = last_lines(evidence.stderr_tail, traceback_lines);
-  const auto start = tail.rfind("Traceback (most recent call last)");
-  if (start == std::string::npos) return last_lines(evidence.stderr_tail, plain_lines);
-  // PyTorch puts "[rank3]: " before each line. npos + 1 is the start of the text.
-  return tail.substr(tail.rfind('\n', start) + 1);
+  constexpr std::string_view heading = "Traceback (most recent call last)";
+  auto start = tail.rfind(heading);
+  if (start == std::string::npos || is_long_past(tail.substr(start)))
+    return last_lines(evidence.stderr_tail, plain_lines);
+  // PyTorch puts "[rank3]: " before each line.
+  start = line_start(tail, start);
+  while (start > 1 && follows_another(std::string_view(tail).substr(0, start))) {
+    const auto earlier = tail.rfind(heading, start - 1);
+    start = earlier == std::string::npos ? 0 : line_start(tail, earlier);
+  }
+  return tail.substr(start);
 }
 
 std::string hint_from_signal(int signal, const Evidence& evidence) {

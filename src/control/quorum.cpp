@@ -54,6 +54,7 @@ Quorum::Quorum(const protocol::Join& first)
     : policy_(first.policy),
       first_host_(first.host),
       run_id_(first.run_id),
+      mpi_(first.mpi),
       launched_(first.position.launched),
       tasks_on_first_node_(first.position.tasks_on_node.value_or(1)) {}
 
@@ -78,6 +79,8 @@ std::optional<std::string> Quorum::mismatch(const protocol::Join& join) const {
         "--rdzv-id", shown(run_id_), shown(join.run_id),
         "Expand $RANDOM once, before the launcher, or leave the flag out; two jobs need two endpoints");
   }
+  if (join.mpi != mpi_)
+    return differ("--mpi", mpi_.value_or("off"), join.mpi.value_or("off"), "Give every node the same value");
   if (join.policy.min_nodes != policy_.min_nodes || join.policy.max_nodes != policy_.max_nodes) {
     return differ("--nnodes", nnodes_text(policy_), nnodes_text(join.policy),
                   "Give every node the same value");

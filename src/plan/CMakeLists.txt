@@ -1,4 +1,5 @@
-hpclaunch_module(plan USES hpclaunch::base PRIVATE_USES nlohmann_json::nlohmann_json)
+hpclaunch_module(plan USES hpclaunch::base hpclaunch::allocation hpclaunch::topology
+  PRIVATE_USES nlohmann_json::nlohmann_json)
 
 # The shipped profiles become string literals, so that a copied binary still has them.
 file(GLOB profiles CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/deploy/profiles/*.json)

@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # A scheduler may send these to every process of the job.
 WARNINGS = {signal.SIGUSR1, signal.SIGUSR2}
+# SIGSTKFLT, which nothing sends. While it is blocked, the keeper knows that nobody waits for a warning.
+NOT_WAITING = 16
 STREAMS = (1, 2)
 
 control = int(sys.argv[1])
@@ -174,7 +176,7 @@ def hide_own_frames() -> None:
 def stand_by() -> Callable[[], object]:
     if sys.hexversion < 0x03090000:
         leave("F", "it needs Python 3.9 or later")
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, WARNINGS)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {*WARNINGS, NOT_WAITING})
     for number in (control, control + 1, control + 2):
         os.set_inheritable(number, False)
     original_streams = {stream: os.dup(stream) for stream in STREAMS}

@@ -113,6 +113,7 @@ void fields(auto& io, Join& m) {
   io("node_names", m.node_names);
   io("addresses", m.addresses);
   io("advertised", m.advertised);
+  io("mpi", m.mpi);
   io("offer", m.offer);
   io("policy", m.policy);
   io("problem", m.problem);

@@ -77,6 +77,9 @@ void Attempt::launch() {
     const long connections = serves_store ? long{placement.world_size} + placement.node_count : 0;
     if (const auto shortage = descriptor_shortage(connections, placement.workers))
       throw UsageError(*shortage);
+    if (placement.workers > 0 && start_.extra_port == 0 && plan::uses_extra_port(context_->settings.plan))
+      throw UsageError(
+          "--jax and {port} need a port that the first node reserves. Give every node the same flags");
     plan_workers();
     if (context_->examiner != nullptr) {
       examination_ = std::make_unique<Examination>(*context_, *this);
@@ -223,18 +226,33 @@ void Attempt::handle(const workers::Exited& event) {
   worker->paused_since.reset();
   const bool blamed = mpi_.on_exit(worker->plan, event);
   if (!blamed && (event.wait_status != 0 || event.fork_error != 0)) {
-    ++remains_awaited_;
-    context_->output.collect_remains(worker->plan.local_rank,
-                                     inbox_.wrap([this, worker, event](const workers::Remains& remains) {
-                                       report_exit(*worker, event, remains);
-                                       --remains_awaited_;
-                                       finish_if_over();
-                                     }));
+    with_remains(*worker, [this, worker, event](const workers::Remains& remains) {
+      report_exit(*worker, event, remains);
+    });
   }
   // What the workers left behind must go too.
   if (!stopped_at_ && std::ranges::all_of(workers_, &RunningWorker::exited)) {
     stop(SIGTERM, context_->settings.supervision.shutdown_timeout, false);
   }
+}
+
+void Attempt::with_remains(const RunningWorker& worker,
+                           const std::function<void(const workers::Remains&)>& use) {
+  ++remains_awaited_;
+  context_->output.collect_remains(worker.plan.local_rank,
+                                   inbox_.wrap([this, use](const workers::Remains& remains) {
+                                     use(remains);
+                                     --remains_awaited_;
+                                     finish_if_over();
+                                   }));
+}
+
+void Attempt::fail_with_last_words(const RunningWorker& worker, const Cause& cause) {
+  with_remains(worker, [this, cause](const workers::Remains& remains) {
+    Cause explained = cause;
+    control::diagnose(explained, {remains.stderr_tail, remains.traceback, oom_.has_risen()});
+    fail(std::move(explained));
+  });
 }
 
 void Attempt::report_exit(const RunningWorker& worker, const workers::Exited& exit,

@@ -50,6 +50,7 @@ class Attempt {
   [[nodiscard]] protocol::Cause cause_for(const RunningWorker& worker) const;
   void fail(protocol::Cause cause) const { handlers_.failed(std::move(cause)); }
   void fail(const Error& error) const;
+  void fail_with_last_words(const RunningWorker& worker, const protocol::Cause& cause);
   [[nodiscard]] bool is_stopping() const { return stopped_at_.has_value(); }
 
   [[nodiscard]] std::vector<protocol::WorkerStatus> statuses() const;
@@ -71,6 +72,7 @@ class Attempt {
   void handle(const workers::Unhandled& event);
   void handle(const workers::Emptied& event);
   void handle(const auto& /*event*/) {}
+  void with_remains(const RunningWorker& worker, const std::function<void(const workers::Remains&)>& use);
   void report_exit(const RunningWorker& worker, const workers::Exited& exit, const workers::Remains& remains);
   void name_paused_workers();
   void finish_if_over();

@@ -116,14 +116,15 @@ bool MpiAttempt::on_exit(const plan::Worker& worker, const workers::Exited& exit
 void MpiAttempt::blame(const services::MpiFailure& failure, const std::string& host) {
   // A library may abort because its peers have been stopped.
   if (attempt_->is_stopping() || !blamed_.insert(failure.rank).second) return;
-  Cause cause{.host = host, .rank = failure.rank};
-  for (const RunningWorker& worker : attempt_->workers()) {
-    if (worker.plan.rank == failure.rank) cause = attempt_->cause_for(worker);
-  }
+  const auto& workers = attempt_->workers();
+  const auto worker =
+      std::ranges::find(workers, failure.rank, [](const RunningWorker& each) { return each.plan.rank; });
+  const bool is_local = worker != workers.end();
+  Cause cause = is_local ? attempt_->cause_for(*worker) : Cause{.host = host, .rank = failure.rank};
   cause.kind = Cause::Kind::mpi;
   cause.status = failure.status;
   cause.message = failure.reason;
-  attempt_->fail(std::move(cause));
+  is_local ? attempt_->fail_with_last_words(*worker, cause) : attempt_->fail(std::move(cause));
 }
 
 // For a script that imports it through some other module. Imports can take minutes on a shared file system.

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <filesystem>
 
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/base/log.hpp"
@@ -17,7 +18,23 @@ namespace {
 
 constexpr Duration file_patience = std::chrono::seconds(10);
 
+std::optional<int> descriptor_named(std::string_view path) {
+  if (path == "/dev/stdout") return STDOUT_FILENO;
+  if (path == "/dev/stderr") return STDERR_FILENO;
+  constexpr std::string_view folder = "/dev/fd/";
+  return path.starts_with(folder) ? parse_number(path.substr(folder.size())) : std::nullopt;
+}
+
+// A rename would replace the link itself.
+std::string link_target(const std::filesystem::path& path) {
+  std::error_code no_link;
+  const auto target = std::filesystem::read_symlink(path, no_link);
+  return no_link ? path : std::filesystem::weakly_canonical(path.parent_path() / target, no_link);
+}
+
 bool append(const std::string& path, std::string_view text) {
+  // Opened anew, a file would have a second position, and its writers would overwrite each other.
+  if (const auto open = descriptor_named(path)) return write_all(*open, text);
   const Fd file(::open(path.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
   return file && write_all(file.get(), text);
 }
@@ -25,8 +42,7 @@ bool append(const std::string& path, std::string_view text) {
 // Such as /dev/stdout or a named pipe, which a rename would replace.
 bool is_stream(const std::string& path) {
   struct stat file{};
-  return path.starts_with("/dev/std") || path.starts_with("/dev/fd/") ||
-         (::stat(path.c_str(), &file) == 0 && !S_ISREG(file.st_mode));
+  return descriptor_named(path) || (::stat(path.c_str(), &file) == 0 && !S_ISREG(file.st_mode));
 }
 
 int why_unwritable(const std::string& path) {
@@ -74,7 +90,7 @@ void Reporter::write_report() {
   report.start_time = start_time_;
   write(*path, [path = *path, report = std::move(report)] {
     if (is_stream(path)) return !report.status || append(path, protocol::report_text(report));
-    return replace_file(path, protocol::report_text(report));
+    return replace_file(link_target(path), protocol::report_text(report));
   });
 }
 

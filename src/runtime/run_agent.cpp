@@ -80,6 +80,8 @@ protocol::Join introduce(const Settings& settings, const allocation::Allocation&
                                    .tasks_on_node = allocation.tasks_on_node},
                       .advertised = settings.master.address,
                       .policy = settings.policy};
+  if (settings.plan.frameworks.mpi == plan::Mpi::pmi1) join.mpi = "pmi1";
+  if (settings.plan.frameworks.mpi == plan::Mpi::pmix) join.mpi = "pmix";
   join.policy.grace = settings.supervision.shutdown_timeout;
   join.policy.health_check = settings.supervision.health_check.has_value();
   if (allocation.alone) {

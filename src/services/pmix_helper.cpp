@@ -48,10 +48,12 @@ Fd unix_socket(const std::string& path, int (*attach)(int, const sockaddr*, sock
 }
 
 // With the outer launcher's variables, libpmix would take the helper for a rank of that launch.
-std::vector<char*> environment_without_pmix() {
+// It has no use for the key.
+std::vector<char*> helpers_environment() {
   std::vector<char*> kept;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view text = *entry;
+    if (text.starts_with("HPCLAUNCH_SECRET=")) continue;
     if (!text.starts_with("PMIX_") || text.starts_with("PMIX_MCA_")) kept.push_back(*entry);
   }
   kept.push_back(nullptr);
@@ -111,7 +113,7 @@ void PmixHelper::spawn() {
 
   const std::array<char*, 3> arguments{program.data(), directory_.data(), nullptr};
   const int error = ::posix_spawn(&pid_, program.c_str(), &files, &attributes, arguments.data(),
-                                  environment_without_pmix().data());
+                                  helpers_environment().data());
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&files);
   if (error != 0) {

@@ -1,5 +1,6 @@
 #include "brood.hpp"
 
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -7,10 +8,26 @@
 #include <cerrno>
 
 #include "exec.hpp"
+#include "hpclaunch/base/running_clock.hpp"
 #include "hpclaunch/workers/process_tree.hpp"
 
 namespace hpclaunch::workers {
 namespace {
+
+constexpr Duration drain_patience = std::chrono::seconds(2);
+
+bool is_shell(const ProcessInfo& process) { return process.name.ends_with("sh"); }
+
+// Such as the tee of `exec > >(tee log)`, which ends by itself once it has passed the last output on.
+bool may_be_filter(pid_t pid) {
+  // A shell's child that is still setting itself up may be about to become one.
+  if (const auto process = inspect(pid); process && is_shell(*process) && process->state != 'S') return true;
+  struct stat its{};
+  struct stat inherited{};
+  ::fstat(STDIN_FILENO, &inherited);
+  const std::string input = "/proc/" + std::to_string(pid) + "/fd/0";
+  return ::stat(input.c_str(), &its) == 0 && S_ISFIFO(its.st_mode) && its.st_ino != inherited.st_ino;
+}
 
 // A wrapper that has no handler would die of the signal, so it goes to the children in its place.
 // Children of a process that has one, such as data loaders, get nothing.
@@ -18,9 +35,10 @@ bool deliver_to_handlers(pid_t pid, int signal, bool shielded) {
   const auto process = inspect(pid);
   if (!process) return false;
   // A program that uses sigwait blocks the signal for good. A shell does so for a moment around each fork,
-  // and so does any process as it starts or makes a thread, but then it blocks even SIGSEGV.
-  const bool shell = process->name.ends_with("sh");
-  const bool waits = process->blocks(signal) && !process->blocks(SIGSEGV);
+  // and so does a standby, and any process as it starts or makes a thread. Those block the unused SIGSTKFLT
+  // too.
+  const bool shell = is_shell(*process);
+  const bool waits = process->blocks(signal) && !process->blocks(SIGSTKFLT);
   const bool handles = shell ? process->catches(signal) && !shielded : process->catches(signal) || waits;
   if (handles) return ::kill(pid, signal) == 0;
   bool delivered = false;
@@ -156,7 +174,18 @@ void Brood::signal_once(pid_t pid, int signal) {
 
 // A worker may be writing a checkpoint with its descendants' help, so each generation gets the signal
 // only when the one above has gone and left it to the keeper. That also takes it through a wrapper script.
-void Brood::signal_next(int signal) {
+std::optional<TimePoint> Brood::signal_next(int signal, TimePoint now) {
+  std::optional<TimePoint> again;
+  const auto signal_orphan = [&](pid_t pid) {
+    if (!signalled_.contains(pid) && may_be_filter(pid)) {
+      const TimePoint until = draining_until_.try_emplace(pid, now + drain_patience).first->second;
+      if (now < until) {
+        again = earliest({again, until});
+        return;
+      }
+    }
+    signal_once(pid, signal);
+  };
   std::map<pid_t, std::vector<ProcessInfo>> orphans_by_session;
   std::vector<pid_t> daemons;
   bool workers_live = false;
@@ -178,12 +207,12 @@ void Brood::signal_next(int signal) {
     const bool some_handle = std::ranges::any_of(orphans, handles);
     handlers_live |= some_handle;
     for (const auto& orphan : orphans) {
-      if (!some_handle || handles(orphan)) signal_once(orphan.pid, signal);
+      if (!some_handle || handles(orphan)) signal_orphan(orphan.pid);
     }
   }
   // Nothing shows whose these are, so they wait for all who may need them.
-  if (workers_live || handlers_live) return;
-  for (const pid_t pid : daemons) signal_once(pid, signal);
+  if (!workers_live && !handlers_live) std::ranges::for_each(daemons, signal_orphan);
+  return again;
 }
 
 void Brood::count_all_as_signalled() {

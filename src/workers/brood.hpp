@@ -4,6 +4,7 @@
 #include <csignal>
 #include <functional>
 #include <map>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -27,8 +28,8 @@ class Brood {
 
   // From now on a worker's exit is not its own fault.
   void begin_stop();
-  // Signals those whose turn it is; to be called again whenever a child has gone.
-  void signal_next(int signal);
+  // Signals those whose turn it is; to be called again whenever a child has gone, and at the time returned.
+  std::optional<TimePoint> signal_next(int signal, TimePoint now);
   // Someone else has signalled all of them.
   void count_all_as_signalled();
   void signal_all(int signal);
@@ -36,6 +37,7 @@ class Brood {
   std::vector<pid_t> give_up();
   void end_stop() {
     signalled_.clear();
+    draining_until_.clear();
     sessions_of_the_dead_.clear();
   }
 
@@ -63,6 +65,7 @@ class Brood {
   std::map<pid_t, Child> children_;
   std::set<pid_t> sessions_of_the_dead_;
   std::set<pid_t> signalled_;
+  std::map<pid_t, TimePoint> draining_until_;
   std::set<pid_t> abandoned_;
 };
 

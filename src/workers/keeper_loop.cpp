@@ -98,6 +98,7 @@ class KeeperLoop {
   struct Stopping {
     int signal = 0;
     std::optional<TimePoint> witness_until;
+    std::optional<TimePoint> next_signal;
     TimePoint kill_at;
     std::optional<TimePoint> give_up_at;  // set once SIGKILL is out
   };
@@ -114,7 +115,8 @@ class KeeperLoop {
   [[nodiscard]] std::optional<TimePoint> next_deadline() const {
     auto first = earliest({lease_.deadline(real_now_, now_), retry_warning_at_});
     if (stopping_) {
-      first = earliest({first, stopping_->witness_until, stopping_->give_up_at.value_or(stopping_->kill_at)});
+      first = earliest({first, stopping_->witness_until, stopping_->next_signal,
+                        stopping_->give_up_at.value_or(stopping_->kill_at)});
     }
     for (const auto& [signal, due] : warnings_) first = earliest({first, due});
     return first;
@@ -221,6 +223,7 @@ class KeeperLoop {
       return;
     }
     if (stop.kill_at <= now_) {
+      stop.next_signal.reset();
       stop.witness_until.reset();
       stop.give_up_at = stop.give_up_at.value_or(now_ + kill_patience);
       return brood_.signal_all(SIGKILL);
@@ -231,7 +234,7 @@ class KeeperLoop {
       if (seen) brood_.count_all_as_signalled();
       stop.witness_until.reset();
     }
-    brood_.signal_next(stop.signal);
+    stop.next_signal = brood_.signal_next(stop.signal, now_);
   }
 
   int socket_;

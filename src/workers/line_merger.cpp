@@ -7,6 +7,9 @@ namespace hpclaunch::workers {
 namespace {
 
 constexpr TimePoint at_once = TimePoint::min();
+constexpr TimePoint at_the_end = TimePoint::max();
+// stdio writes to a pipe in blocks of this size.
+constexpr std::size_t stdio_block = 4096;
 
 // The length of the whole lines at the start. string_view::rfind goes a byte at a time.
 std::size_t whole_lines(std::string_view bytes) {
@@ -23,7 +26,10 @@ void LineMerger::feed(int id, std::string_view bytes, TimePoint now) {
   Stream& stream = streams_.at(id);
   if (stream.held.empty()) stream.held_since = now;
   if (stream.held.size() == stream.whole) stream.part_since = now;
-  if (const std::size_t whole = whole_lines(bytes)) {
+  const std::size_t whole = whole_lines(bytes);
+  stream.cut_by_buffer =
+      !to_terminal_ && bytes.size() % stdio_block == 0 && bytes.find('\r', whole) == std::string_view::npos;
+  if (whole > 0) {
     stream.whole = stream.held.size() + whole;
     stream.part_since = now;
   }
@@ -37,7 +43,8 @@ bool LineMerger::full(int id) const { return streams_.at(id).held.size() > longe
 TimePoint LineMerger::part_due(int id, const Stream& stream) const {
   const bool continues = open_ && open_->id == id;
   if (continues || stream.closed) return at_once;
-  return stream.held.size() - stream.whole > longest_line ? at_once : stream.part_since + hold;
+  if (stream.held.size() - stream.whole > longest_line) return at_once;
+  return stream.cut_by_buffer ? at_the_end : stream.part_since + hold;
 }
 
 std::optional<TimePoint> LineMerger::due(int id, const Stream& stream) const {
@@ -53,7 +60,7 @@ std::optional<TimePoint> LineMerger::deadline() const {
   std::optional<TimePoint> first;
   for (const auto& [id, stream] : streams_) {
     const auto time = due(id, stream);
-    if (time && (!first || time < first)) first = time;
+    if (time && time != at_the_end && (!first || time < first)) first = time;
   }
   return first;
 }

@@ -49,7 +49,8 @@ Pipe make_terminal_like(int console) {
 }
 
 struct Worker {
-  std::array<std::shared_ptr<Tap>, 2> taps;  // none where it has the terminal itself
+  std::array<std::shared_ptr<Tap>, 2>
+      taps;  // none where it has the terminal itself, or for stdout on stderr's pipe
   std::string error_file;
 };
 
@@ -144,6 +145,12 @@ struct Output::Pump {
     if (shared->lanes[1] != shared->lanes[0]) std::invoke(action, *shared->lanes[1]);
   }
 
+  // Where both streams end in one place, only one pipe for both keeps them in order.
+  [[nodiscard]] bool shares_pipe(int local_rank) const {
+    return shared->lanes[0] == shared->lanes[1] && is_untouched(options, local_rank, 0) &&
+           is_untouched(options, local_rank, 1);
+  }
+
   [[nodiscard]] bool keeps_terminal(const OutputAttempt& attempt, std::size_t stream) const {
     if (attempt.workers.size() != 1 || ::isatty(consoles.at(stream)) == 0) return false;
     return is_untouched(options, attempt.workers[0].local_rank, stream);
@@ -167,7 +174,11 @@ void Output::begin_attempt(const OutputAttempt& attempt,
   for (const WorkerName& name : attempt.workers) {
     std::array<Fd, 2> ends;
     Worker& worker = workers[name.local_rank];
-    for (const std::size_t stream : {0, 1}) {
+    for (const std::size_t stream : {1, 0}) {
+      if (stream == 0 && pump_->shares_pipe(name.local_rank)) {
+        ends[0] = duplicate(ends[1].get());
+        continue;
+      }
       const bool terminal = pump_->keeps_terminal(attempt, stream);
       // Open MPI gives every task a terminal, and merges them all.
       if (terminal && !attempt.watched && !attempt.shares_console) {

@@ -12,6 +12,7 @@ import pytest
 from support import BINARY, conda_prefix, descendants, free_port, mpi, wait_until
 from support.mpi import MPICH_4, MPICH_5, OPEN_MPI_4, OPEN_MPI_5, case
 from support.processes import command_line, read_proc
+from support.puppets import PUPPET, SECRET, workers_of
 
 EVERY_LIBRARY = [*map(case, (MPICH_4, MPICH_5, OPEN_MPI_4, OPEN_MPI_5)), case(mpi.MVAPICH, extra=True)]
 EACH_SERVER = [case(MPICH_5), case(OPEN_MPI_4)]
@@ -50,6 +51,30 @@ def test_intel_mpi_runs_where_the_site_points_it_at_the_schedulers_pmi(sandbox, 
 def test_the_rank_that_leaves_the_world_is_blamed(sandbox, library, action, status, reason):
     run = start(sandbox, library, action, 1).wait(status)
     assert re.search(rf"^hpclaunch: .*rank 1\b.*{reason}", run.stderr, re.MULTILINE)
+
+
+@pytest.mark.parametrize("library", [case(MPICH_5), case(OPEN_MPI_5)])
+def test_the_report_of_an_abort_has_the_ranks_last_words(sandbox, library):
+    script = "from mpi4py import MPI\nassert MPI.COMM_WORLD.rank == 0, 'the cause'\nMPI.COMM_WORLD.barrier()"
+    command = [library.python, "-m", "mpi4py", sandbox.write("train.py", script)]
+    run = sandbox.run_agent(library.flag, "--nproc-per-node=2", "--", command, env=mpi.LOCAL_ENV, status=1)
+    assert re.search(r"error: rank 1 .*MPI_Abort.*  \| AssertionError: the cause", run.stderr, re.S)
+
+
+def test_the_pmix_server_does_not_get_the_key(sandbox):
+    agent = sandbox.start_agent("--mpi=pmix", "--", PUPPET, env=SECRET)
+    workers_of([agent], 0, 1)
+    [server] = [pid for pid in descendants(agent.pid) if "pmix-server" in command_line(pid)]
+    assert "HPCLAUNCH_SECRET" not in read_proc(server, "environ")
+
+
+@pytest.mark.parametrize(("flag", "words"), [("--mpi=pmi1", "--mpi is off on"), ("--jax", "Give every node")])
+def test_a_flag_that_only_a_later_node_has_is_an_error(sandbox, flag, words):
+    meeting = ["--nnodes", 2, "--rdzv-endpoint", f"127.0.0.1:{free_port()}"]
+    head = sandbox.start_agent(meeting, "--node-rank", 0, "--", "sleep", 600)
+    other = sandbox.start_agent(meeting, "--node-rank", 1, flag, "--", "sleep", 600)
+    assert words in head.wait(2).stderr
+    other.wait(2)
 
 
 @pytest.mark.parametrize("library", [case(MPICH_5), case(OPEN_MPI_5)])

@@ -84,6 +84,24 @@ for _ in range(3):
     assert collections.Counter(whole.get(line) for line in lines[:-1]) == dict.fromkeys(range(4), 3)
 
 
+@pytest.mark.parametrize("status", [0, 3])
+def test_a_filter_that_outlives_its_worker_finishes(sandbox, status):
+    script = f"exec > >(sleep 0.3; tee log); echo last words; exit {status}"
+    assert sandbox.run_agent("--", "bash", "-c", script, status=status).stdout == "last words\n"
+    assert (sandbox.dir / "log").read_text() == "last words\n"
+
+
+def test_a_filter_that_never_finishes_is_stopped_gently(sandbox):
+    agent = sandbox.run_agent("--shutdown-timeout", 600, "--", "bash", "-c", "exec > >(exec sleep 600)")
+    assert "SIGKILL" not in agent.stderr
+
+
+def test_a_workers_two_streams_keep_their_order_in_one_file(sandbox):
+    program = "for n in range(200): os.write(1 + n % 2, b'%d\\n' % n)"
+    agent = sandbox.run_agent("--log-level=error", python(1, program), stderr=subprocess.STDOUT)
+    assert agent.stdout.split() == list(map(str, range(200)))
+
+
 def test_one_workers_bytes_pass_unchanged(sandbox):
     data = bytes(range(256)) * 20000
     (sandbox.dir / "data").write_bytes(data)
@@ -119,6 +137,23 @@ def test_one_of_several_workers_can_be_debugged(sandbox, terminal):
     terminal.expect("42\r\n")
     os.write(terminal.master, b"continue\n")
     terminal.expect("done 1")
+    agent.wait()
+
+
+@pytest.mark.torch
+def test_pytorchs_distributed_breakpoint_works(sandbox, terminal):
+    program = """
+import torch.distributed as dist
+dist.init_process_group("gloo")
+answer = 41 * dist.get_rank()
+dist.breakpoint(rank=1)
+print("done", dist.get_rank())"""
+    agent = sandbox.start_agent("--nproc-per-node", 2, "--", PYTHON, "-c", program, **terminal.streams)
+    terminal.expect("(Pdb) ")
+    os.write(terminal.master, b"up\np 'got %d' % (answer + 1)\n")
+    terminal.expect("got 42")
+    os.write(terminal.master, b"continue\n")
+    terminal.expect("done 0")
     agent.wait()
 
 

@@ -107,6 +107,23 @@ class Job:
         return self.agent.wait().stderr
 
 
+def test_a_warning_between_attempts_reaches_a_worker_that_was_a_standby(sandbox):
+    check = "[ ! -e go-0 ] || { echo >checking; until [ -e healthy ]; do sleep 0.03; done; }"
+    env = {"IN_STANDBY": "while not os.path.exists('imported'): time.sleep(0.03)"}
+    job = Job(sandbox, "--health-check", check, "code/train.py", env=env)
+    job.seen(0)
+    job.standbys()
+    job.end(0, "sys.exit(1)")
+    wait_until((sandbox.dir / "checking").exists)
+    job.agent.signal(signal.SIGUSR1)
+    job.agent.wait_for_output("SIGUSR1")
+    sandbox.write("healthy", "")
+    job.agent.wait_for_output("has no handler for SIGUSR1")
+    sandbox.write("imported", "")
+    job.end(1, "signal.signal(signal.SIGUSR1, lambda *_: os._exit(7)); time.sleep(600)")
+    job.agent.wait(7)
+
+
 def assert_warm_matches_cold(job):
     cold, standbys = job.seen(0), job.standbys()
     warm = job.restart()

@@ -95,6 +95,19 @@ def test_a_full_disk_costs_the_report_and_not_the_job(sandbox):
     assert json.loads(agent.stdout)["status"] == 0
 
 
+def test_events_on_stdout_and_workers_output_do_not_overwrite_each_other(sandbox):
+    sandbox.run("sh", "-c", "hpclaunch --events /dev/stdout -- sh -c 'sleep 0.2; echo printed' >log")
+    lines = (sandbox.dir / "log").read_text().splitlines()
+    lines.remove("printed")
+    assert [json.loads(line)["event"] for line in lines] == ["attempt_started", "attempt_ended", "job_ended"]
+
+
+def test_a_report_is_written_through_a_link(sandbox):
+    (sandbox.dir / "latest").symlink_to("report.json")
+    sandbox.run_agent("--report", "latest", "--", "true")
+    assert json.loads((sandbox.dir / "report.json").read_text())["status"] == 0
+
+
 def test_a_file_that_never_takes_its_lines_does_not_hold_the_job(sandbox):
     os.mkfifo(sandbox.dir / "unread")
     assert "gave up writing 'unread'" in sandbox.run_agent("--events", "unread", "--", "true").stderr

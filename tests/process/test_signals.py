@@ -163,6 +163,11 @@ def test_the_warning_comes_from_our_own_clock_once_for_the_job(sandbox):
     job.finish()
 
 
+def test_the_warning_can_be_another_signal(sandbox):
+    agent = sandbox.start_agent("--walltime", 62, "--warn-before", 60, "--warn-signal", "USR2", "--", PUPPET)
+    agent.wait_for_output("rank 0 got SIGUSR2")
+
+
 def test_the_time_limit_is_asked_of_pbs(sandbox):
     started = time.strftime("%a %b %d %H:%M:%S %Y", time.localtime(time.time() - 3600))
     qstat = sandbox.bin / "qstat"

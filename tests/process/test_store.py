@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support import PYTHON
+from support import PYTHON, free_port
 from support.offline import OFFLINE, can_go_offline
 
 WORKERS = Path(__file__).parent / "workers"
@@ -64,6 +64,23 @@ def test_the_distributions_older_pytorch_runs_on_it(sandbox):
     command = ["--", SYSTEM_PYTHON, WORKERS / "store_users.py", checks]
     run = run_offline(sandbox, "--nproc-per-node=3", command)
     assert sorted(run.stdout.splitlines()) == sorted(f"{name} passed" for name in checks * 3)
+
+
+@pytest.mark.torch
+def test_in_reserve_mode_rank_zero_serves_the_store(sandbox):
+    run = run_offline(
+        sandbox, "--store-mode=reserve", "--nproc-per-node=3", WORKERS / "store_users.py", "ddp"
+    )
+    assert run.stdout.count("ddp passed") == 3
+
+
+@pytest.mark.torch
+def test_a_script_that_waits_at_its_own_port_gets_the_hint(sandbox):
+    program = f"""
+import torch.distributed as dist
+dist.init_process_group("gloo", init_method="tcp://127.0.0.1:{free_port()}", rank=0, world_size=1)"""
+    agent = sandbox.start_agent("--nproc-per-node=2", "--", PYTHON, "-c", program)
+    agent.wait_for_output("tcp:// address with another port, nobody listens there", timeout=300)
 
 
 def test_a_full_store_refuses_the_writer_and_names_the_flag(sandbox):

@@ -44,6 +44,7 @@ class Quorum {
   Policy policy_;
   std::string first_host_;
   std::optional<std::string> run_id_;
+  std::optional<std::string> mpi_;
   bool launched_ = false;
   std::optional<int> task_count_;
   std::optional<int> node_count_;

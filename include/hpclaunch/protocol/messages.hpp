@@ -51,6 +51,7 @@ struct Join {
   std::vector<std::string> node_names;  // the allocation's, from its first task only
   std::vector<std::string> addresses;
   std::optional<std::string> advertised;  // MASTER_ADDR, should this agent be the master
+  std::optional<std::string> mpi;         // the server that its workers get
   Offer offer;
   Policy policy;
   std::optional<std::string> problem;  // why this agent cannot run workers, for the head to say once

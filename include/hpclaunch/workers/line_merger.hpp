@@ -48,7 +48,8 @@ class LineMerger {
     std::string held;
     std::size_t whole = 0;  // bytes of `held` that are whole lines
     TimePoint held_since;
-    TimePoint part_since;  // of the bytes after the whole lines
+    TimePoint part_since;        // of the bytes after the whole lines
+    bool cut_by_buffer = false;  // so what is held is no prompt
     bool closed = false;
     bool broken = false;  // its current line has been ended early
   };

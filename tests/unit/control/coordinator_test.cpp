@@ -412,6 +412,22 @@ TEST(Diagnosis, HintsNeedEvidence) {
   EXPECT_EQ(diagnosed({.stderr_tail = "ValueError", .oom_killed = true}).hint, "");
 }
 
+TEST(Diagnosis, AnErrorThatWasSurvivedIsNotTheCauseButAChainedOneIs) {
+  const std::string out_of_memory = "Traceback (most recent call last):\n  File\nCUDA out of memory\n";
+  std::string steps;
+  std::string frames;
+  for (int line = 0; line < 30; ++line) {
+    steps += "step\n";
+    frames += "[rank1]: frame #1: c10::Error\n[rank1]:   more\n";
+  }
+  EXPECT_EQ(diagnosed({out_of_memory + steps + "loss is NaN"}).hint, "");
+  EXPECT_THAT(diagnosed({out_of_memory + frames.substr(frames.size() / 2)}).hint, HasSubstr("GPU ran out"));
+  const std::string chained =
+      "\nThe above exception was the direct cause of the following exception:\n\n"
+      "Traceback (most recent call last):\nValueError\n";
+  EXPECT_THAT(diagnosed({out_of_memory + chained}).hint, HasSubstr("GPU ran out"));
+}
+
 TEST(Diagnosis, OnlyALostPeerIsCollateral) {
   EXPECT_TRUE(
       diagnosed({"RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer"}).collateral);

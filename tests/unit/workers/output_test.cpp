@@ -41,6 +41,16 @@ class Console {
   TimePoint now = TimePoint{} + 1h;
 };
 
+TEST(LineMerger, ALineThatAFullBufferCutWaitsForItsEnd) {
+  Console console;
+  const std::string line = std::string(4090, 'a') + '\n';
+  EXPECT_EQ(console.write(0, line + "start"), line);
+  EXPECT_EQ(console.merger.deadline(), std::nullopt);
+  EXPECT_EQ(console.wait(1h), "");
+  EXPECT_EQ(console.write(1, "other\n"), "other\n");
+  EXPECT_EQ(console.write(0, " end\n"), "start end\n");
+}
+
 TEST(LineMerger, ALineInPiecesComesOutWhole) {
   Console console;
   EXPECT_EQ(console.write(0, "a1\na"), "a1\n");
