@@ -23,6 +23,8 @@ function(hpclaunch_helper name)
   set(component main)
   if("PkgConfig::pmix" IN_LIST ARG_USES OR "MPI::MPI_C" IN_LIST ARG_USES)
     set(component mpi)
+    # conda's linker looks only in its own sysroot for what the site's libraries need.
+    target_link_options(${name} PRIVATE LINKER:--allow-shlib-undefined)
   endif()
   install(TARGETS ${name} DESTINATION ${HPCLAUNCH_HELPER_DIR} COMPONENT ${component})
   add_dependencies(helpers ${name})

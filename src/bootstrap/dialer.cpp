@@ -190,6 +190,8 @@ std::vector<std::string> Dialer::account() const {
       last = problem;
     }
   }
+  // Two trails may lead to one place.
+  lines.erase(std::ranges::unique(lines).begin(), lines.end());
   return lines;
 }
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <filesystem>
 
 #include "card.hpp"
@@ -84,6 +85,11 @@ Connected call_head(const protocol::JobCard& card, Duration timeout) {
   dialer.follow("head", {card.host, card.addresses, {static_cast<std::uint16_t>(card.port)}, credentials});
   for (const TimePoint deadline = Clock::now() + timeout; Clock::now() < deadline;) {
     if (auto meeting = dialer.step(deadline, {})) return std::move(std::get<Connected>(meeting->role));
+    // Unlike a job's agents, this caller comes after the head has begun to listen.
+    const auto tries = dialer.account();
+    const auto is_refusal = [](const std::string& line) { return line.ends_with(errno_text(ECONNREFUSED)); };
+    if (!tries.empty() && tries.size() >= card.addresses.size() && std::ranges::all_of(tries, is_refusal))
+      break;
   }
   throw Error(1, fmt::format("cannot reach the head on {}: {}", card.host, join(dialer.account(), "; ")));
 }

@@ -134,9 +134,16 @@ Meeting meet(const Options& options, const Allocation& allocation, const Environ
   return meeting;
 }
 
-std::optional<net::InterfaceAddress> chosen_network(const Options& options) {
+std::optional<net::InterfaceAddress> chosen_network(const Options& options, const Allocation& allocation) {
   const auto chosen = choose_addresses(options.interface);
-  return chosen.empty() ? std::nullopt : std::optional(chosen.front());
+  if (chosen.empty()) return std::nullopt;
+  const bool has_other_hosts =
+      !allocation.launcher.empty() && !allocation.one_host && allocation.likely_node_count > 1;
+  if (has_other_hosts && net::is_loopback(chosen.front().address)) {
+    throw UsageError(fmt::format("--interface {} is loopback, which the job's other nodes cannot reach",
+                                 chosen.front().interface));
+  }
+  return chosen.front();
 }
 
 }  // namespace hpclaunch::bootstrap

@@ -7,6 +7,7 @@
 #include "groups.hpp"
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/base/text.hpp"
+#include "hpclaunch/cli/parser.hpp"
 
 namespace hpclaunch::cli {
 namespace {
@@ -93,6 +94,7 @@ std::size_t end_of_script(const std::vector<std::string>& words) {
 void refuse_program_as_script(const std::string& word, const Environment& environment) {
   if (word.ends_with(".py") || word.find('/') != std::string::npos || ::access(word.c_str(), F_OK) == 0)
     return;
+  refuse_subcommand_as_script(word);
   for (const auto& folder : search_path(environment)) {
     if (::access(fmt::format("{}/{}", folder, word).c_str(), X_OK) == 0) {
       throw UsageError(quote(word) + " is a program and not a Python script here; put -- before it");

@@ -9,8 +9,8 @@ namespace {
 
 // This runs before the launcher's own rules, and so can change their defaults.
 void set_doctor_defaults(Draft& draft) {
-  // Only the interpreter of the command is used, so any script's name will do.
-  if (draft.words.empty()) draft.words = {"unnamed.py"};
+  // With no command there is still an interpreter to ask, and no script to look for.
+  if (draft.words.empty()) draft.words = {"/dev/null"};
   if (!draft.rendezvous.timeout) draft.rendezvous.timeout = std::chrono::seconds(20);
 }
 

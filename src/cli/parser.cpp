@@ -37,6 +37,13 @@ std::size_t edit_distance(std::string_view from, std::string_view to) {
 }
 
 [[noreturn]] void refuse_unknown(std::string_view word, std::string_view name, const Flags& flags) {
+  for (const Program& other : programs()) {
+    const auto has_it = [&](const FlagGroup& group) {
+      return std::ranges::count(group.flags, name, &Flag::name) > 0;
+    };
+    if (std::ranges::count(flags, name, &Flag::name) == 0 && std::ranges::any_of(other.groups, has_it))
+      throw UsageError(fmt::format("unknown flag {}; it belongs to `{}`", quote(word), full_name(other)));
+  }
   const auto distance = [&](const Flag* flag) { return edit_distance(name.substr(0, 64), flag->name); };
   const Flag* nearest = *std::ranges::min_element(flags, {}, distance);
   if (distance(nearest) * 3 <= name.size()) {
@@ -162,6 +169,15 @@ void apply_variable(Draft& draft, const Flag& flag) {
 }
 
 }  // namespace
+
+void refuse_subcommand_as_script(const std::string& word) {
+  if (word == "help") throw UsageError("there is no script named 'help'; did you mean --help?");
+  for (const Program& program : programs()) {
+    if (program.name.empty() || edit_distance(word.substr(0, 64), program.name) > 2) continue;
+    throw UsageError(fmt::format("there is no script named {}; did you mean `{}`, with the flags after that?",
+                                 quote(word), full_name(program)));
+  }
+}
 
 Draft parse(std::span<const std::string> arguments, const Environment& environment) {
   const Program& program = choose_program(arguments);

@@ -13,6 +13,7 @@
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/text.hpp"
 #include "hpclaunch/bootstrap/job_cards.hpp"
+#include "hpclaunch/net/background.hpp"
 #include "hpclaunch/protocol/codec.hpp"
 #include "hpclaunch/protocol/framing.hpp"
 
@@ -42,7 +43,8 @@ bool is_named(const JobCard& card, const std::string& name) {
            std::ranges::count(card.addresses, endpoint->host) > 0;
   }
   // People leave the server out of a PBS id.
-  return card.run_id == name || card.job_id == name || card.job_id.starts_with(name + ".");
+  return card.run_id == name || card.job_id == name || card.job_id.starts_with(name + ".") ||
+         card.run_id == "slurm-" + name;
 }
 
 std::string listing(const std::vector<StoredCard>& cards) {
@@ -52,6 +54,33 @@ std::string listing(const std::vector<StoredCard>& cards) {
                         card.host);
   }
   return text;
+}
+
+bool is_out_of_reach(const JobCard& card) { return card.loopback_only && card.host != net::host_name(); }
+
+// A job whose processes were all killed at once has left its file behind.
+std::vector<StoredCard> without_dead_jobs(const std::vector<StoredCard>& cards) {
+  std::vector<net::Background<bool>> calls;
+  calls.reserve(cards.size());
+  for (const StoredCard& stored : cards) {
+    calls.emplace_back([card = stored.card] {
+      try {
+        return is_out_of_reach(card) || static_cast<bool>(bootstrap::call_head(card, call_patience).socket);
+      } catch (const Error&) {
+        return false;
+      }
+    });
+  }
+  std::vector<StoredCard> living;
+  std::string paths;
+  const TimePoint deadline = Clock::now() + 2 * call_patience;
+  for (std::size_t i = 0; i < cards.size(); ++i) {
+    if (calls[i].result_by(deadline).value_or(false)) living.push_back(cards[i]);
+    paths += "\n  " + cards[i].path;
+  }
+  if (living.empty())
+    throw Error(no_answer, "no job answers. If these have gone, remove their files:" + paths);
+  return living;
 }
 
 StoredCard find_job(const StatusOptions& options, const Environment& environment) {
@@ -65,6 +94,7 @@ StoredCard find_job(const StatusOptions& options, const Environment& environment
     if (options.run_id.value_or(stored.card.run_id) != stored.card.run_id) continue;
     if (std::ranges::none_of(matches, same_run)) matches.push_back(stored);
   }
+  if (matches.size() > 1) matches = without_dead_jobs(matches);
   if (matches.size() == 1) return matches.front();
   if (!matches.empty()) throw UsageError("several jobs fit; name one by its run id:" + listing(matches));
   if (const auto endpoint = as_endpoint(options.job.value_or(""))) {
@@ -74,16 +104,15 @@ StoredCard find_job(const StatusOptions& options, const Environment& environment
                  .secret = bootstrap::find_secret(options.key, environment)};
     return {"", card};
   }
-  throw Error(
-      no_answer,
-      fmt::format(
-          "no running job {}has a file in ~/.hpclaunch. If its head cannot write there, give HOST:PORT{}{}",
-          options.job ? quote(*options.job) + " " : "", all.empty() ? "" : ". These have:", listing(all)));
+  throw Error(no_answer, fmt::format("no running job {}has a file in ~/.hpclaunch. It may be queued, or have "
+                                     "ended; if its head cannot write there, give HOST:PORT{}{}",
+                                     options.job ? quote(*options.job) + " " : "",
+                                     all.empty() ? "" : ". These have:", listing(all)));
 }
 
 bootstrap::Connected call(const StoredCard& stored) {
   const JobCard& card = stored.card;
-  if (card.loopback_only && card.host != net::host_name()) {
+  if (is_out_of_reach(card)) {
     throw Error(
         no_answer,
         fmt::format("this job listens only on its own host, so ask there: ssh {} hpclaunch status {}, "

@@ -126,8 +126,8 @@ std::optional<Notice> Account::add(const JobEnded& ended) {
   report_.cause = ended.cause;
   std::string restarts;
   if (report_.restarts > 0) {
-    restarts = fmt::format(" after {}, which took {}", counted(report_.restarts, "restart"),
-                           describe(report_.lost_to_restarts));
+    restarts = fmt::format(" after {}, which took {} plus the workers' start-up",
+                           counted(report_.restarts, "restart"), describe(report_.lost_to_restarts));
   }
   if (!ended.cause)
     return Notice{restarts.empty() ? Level::info : Level::notice, "", "the job succeeded" + restarts};

@@ -150,6 +150,15 @@ std::string last_lines(std::string_view raw, std::size_t count) {
 
 void diagnose(protocol::Cause& cause, const Evidence& evidence) {
   cause.excerpt = choose_excerpt(evidence);
+  // Python's own words and status, when it has no script to run.
+  if (const auto last = last_lines(cause.excerpt, 1);
+      cause.status == 2 && last.find(": can't open file '") != std::string::npos) {
+    cause.kind = protocol::Cause::Kind::cannot_run;
+    cause.message = last;
+    cause.excerpt.clear();
+    cause.hint = "Check the name, and that this node sees the folder.";
+    return;
+  }
   const std::string words = "\n" + to_lower(cause.excerpt);
   const auto says = [&words](std::string_view sign) { return words.find(sign) != std::string::npos; };
 

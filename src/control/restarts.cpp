@@ -30,6 +30,7 @@ Restarts::Decision Restarts::decide(const Policy& policy, const protocol::Cause&
                                     bool after_warning) {
   if (cause.kind == Kind::resized)
     return {.restart = true, .outlook = "restarting, at no cost to --max-restarts"};
+  if (after_warning && answers_warning(cause)) return {.outlook = "no restart after a checkpoint warning"};
   if (cause.kind == Kind::interrupted || policy.max_restarts == 0) return {};
   if (cause.kind == Kind::cannot_run || cause.kind == Kind::usage) {
     return {.outlook = "no restart, since it would fail in the same way"};
@@ -38,7 +39,6 @@ Restarts::Decision Restarts::decide(const Policy& policy, const protocol::Cause&
   if (by_worker && std::ranges::count(policy.final_statuses, cause.status) > 0) {
     return {.outlook = fmt::format("no restart, since status {} is in --no-restart-on", cause.status)};
   }
-  if (after_warning && answers_warning(cause)) return {.outlook = "no restart after a checkpoint warning"};
 
   const bool refilled = policy.restart_window && ran_for >= *policy.restart_window;
   if (refilled) used_ = 0;

@@ -42,6 +42,8 @@ void adapt(runtime::Settings& settings, const allocation::Allocation& allocation
   settings.supervision.warn_before.reset();
   settings.preload.clear();
   settings.output = {};
+  std::ranges::copy(files_to_find(settings.plan.command.words, environment),
+                    std::back_inserter(settings.plan.variables));
   settings.plan.command = {.words = probe_command(settings.plan.command.words, environment)};
   settings.plan.expand = false;
   // This has the whole machine read, even for one worker.
@@ -115,8 +117,13 @@ class Chart {
 
 }  // namespace
 
-int run(runtime::Settings settings, const Options& options, const Environment& environment) {
-  const auto allocation = allocation::discover(environment, settings.allocation, net::host_name());
+void show_refusal(const Error& error, const Options& options) {
+  const auto kind = error.status() == exit_status::usage ? Cause::Kind::usage : Cause::Kind::cluster;
+  Chart(options, false).print(Cause{.kind = kind, .status = error.status(), .message = error.what()});
+}
+
+int run(runtime::Settings settings, const Options& options, const allocation::Allocation& allocation,
+        const Environment& environment) {
   const bool may_head = allocation.heads != allocation::Heads::no;
   Chart chart(options, settings.plan.binding.report);
   adapt(settings, allocation, environment);
@@ -137,12 +144,11 @@ int run(runtime::Settings settings, const Options& options, const Environment& e
       .on_event = [&](const protocol::Event& event) { chart.hear(event); }};
   int status = 0;
   try {
-    status = runtime::run_agent(settings, environment, &examiner);
+    status = runtime::run_agent(settings, allocation, environment, &examiner);
   } catch (const Error& error) {
     status = error.status();
     if (may_head) {
-      const auto kind = status == exit_status::usage ? Cause::Kind::usage : Cause::Kind::cluster;
-      chart.print(Cause{.kind = kind, .status = status, .message = error.what()});
+      show_refusal(error, options);
     } else {
       log::write(Level::error, error.what());
       if (!allocation.launcher.empty() && !exam) std::this_thread::sleep_until(head_has_spoken);

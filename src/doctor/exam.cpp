@@ -32,20 +32,36 @@ std::vector<Reach> choose_targets(const Job& job, const protocol::Start& start) 
   return targets;
 }
 
-}  // namespace
-
-std::vector<std::string> probe_command(const std::vector<std::string>& words,
-                                       const Environment& environment) {
+auto find_python(const std::vector<std::string>& words, const Environment& environment) {
   const auto chosen = environment.get_nonempty("PYTHON_EXEC");
-  const auto python = std::ranges::find_if(words, [&](const std::string& word) {
+  return std::ranges::find_if(words, [&](const std::string& word) {
     const std::string name = word.substr(word.rfind('/') + 1);
     return word == chosen ||
            (name.starts_with("python") && name.find_first_not_of("0123456789.t", 6) == std::string::npos);
   });
-  std::vector<std::string> command{chosen.value_or("python3")};
+}
+
+}  // namespace
+
+std::vector<std::string> probe_command(const std::vector<std::string>& words,
+                                       const Environment& environment) {
+  const auto python = find_python(words, environment);
+  std::vector<std::string> command{environment.get_nonempty("PYTHON_EXEC").value_or("python3")};
   if (python != words.end()) command.assign(words.begin(), python + 1);
   command.insert(command.end(), {"-c", probe_source});
   return command;
+}
+
+Texts files_to_find(const std::vector<std::string>& words, const Environment& environment) {
+  const auto python = find_python(words, environment);
+  if (python == words.end()) return {{"HPCLAUNCH_DOCTOR_PROGRAM", words.front()}};
+  const auto script = std::find_if(python, words.end(), [](const std::string& word) {
+    return word == "-m" || word == "-c" || word.ends_with(".py");
+  });
+  // A name with a placeholder differs from worker to worker.
+  if (script == words.end() || !script->ends_with(".py") || script->find_first_of("${") != std::string::npos)
+    return {};
+  return {{"HPCLAUNCH_DOCTOR_SCRIPT", *script}};
 }
 
 Exam::Exam(const Options& options, runtime::Visit visit, Facts facts, std::function<void(Findings)> done)

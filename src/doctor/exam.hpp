@@ -15,6 +15,9 @@ inline constexpr int failed_status = 1;
 // The job's command, cut short after its Python, and made to run probe.py.
 std::vector<std::string> probe_command(const std::vector<std::string>& words, const Environment& environment);
 
+// Variables that have probe.py look for the command's program or script, where the workers would.
+Texts files_to_find(const std::vector<std::string>& words, const Environment& environment);
+
 class Exam {
  public:
   // `done` gets the findings of every check, which are the same on all agents.

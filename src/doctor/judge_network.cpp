@@ -72,8 +72,11 @@ void judge_reach(const Job& nodes, Check check) {
 void judge_interfaces(const Job& nodes, Check check) {
   for (const Facts& node : nodes) {
     const auto refuse = [&](const char* variable, const std::string& why, const char* rule) {
+      Addresses usable = node.interfaces;
+      if (nodes.size() > 1)
+        std::erase_if(usable, [](const auto& each) { return net::is_loopback(each.address); });
       check.fail(node, fmt::format("{}={} {}", variable, quote(value_in(node.variables, variable)), why),
-                 fmt::format("Choose from {}. {}", names_of(node.interfaces), rule));
+                 fmt::format("Choose from {}. {}", names_of(usable), rule));
     };
     const char* const nccl_rule =
         "NCCL takes prefixes; = first means exact names, and ^ first means all but these.";

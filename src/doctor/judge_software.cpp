@@ -53,6 +53,12 @@ void judge_python(const Job& nodes, Check check) {
   check.otherwise(Status::pass, said(nodes.front(), "python") + " at " + said(nodes.front(), "executable"));
 }
 
+void judge_command(const Job& nodes, Check check) {
+  judge_step(nodes, check, "command", "looking for it",
+             "Check the name, and that every node sees this folder.");
+  conclude(nodes, check, "command", said(nodes.front(), "command"), "no script is named");
+}
+
 void judge_torch(const Job& nodes, Check check) {
   judge_step(nodes, check, "torch", "importing torch", "Mend the installation that this interpreter sees.");
   compare_versions(nodes, check, "PyTorch", "torch");
@@ -184,6 +190,7 @@ Probe read_probe(std::string_view output, const std::string& trouble) {
 
 void judge_software(const Job& nodes, Findings& findings) {
   judge_python(nodes, {findings, "python"});
+  judge_command(nodes, {findings, "command"});
   judge_torch(nodes, {findings, "torch"});
   judge_nccl(nodes, {findings, "nccl"});
   judge_cuda(nodes, {findings, "cuda"});

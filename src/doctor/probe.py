@@ -43,6 +43,20 @@ def mapped(pattern: str) -> str:
     return next((path for path in paths if re.match(pattern, os.path.basename(path))), "")
 
 
+def find_command() -> None:
+    script, program = os.environ.get("HPCLAUNCH_DOCTOR_SCRIPT"), os.environ.get("HPCLAUNCH_DOCTOR_PROGRAM")
+    if script:
+        with open(script, "rb"):
+            say("command", os.path.abspath(script))
+    elif program:
+        found = shutil.which(program)
+        if not found:
+            raise FileNotFoundError(f"{program!r} is not a program on PATH")
+        say("command", found)
+    else:
+        say("command", "absent")
+
+
 def ask_torch() -> None:
     if not installed("torch"):
         return say("torch", "absent")
@@ -206,7 +220,8 @@ def main() -> int:
     else:
         say("python", platform.python_version())
         say("executable", sys.executable)
-        for name, action in (("torch", ask_torch), ("cuda", ask_cuda), ("mpi", ask_mpi)):
+        steps = {"command": find_command, "torch": ask_torch, "cuda": ask_cuda, "mpi": ask_mpi}
+        for name, action in steps.items():
             step(name, action)
     say("step", "done")
     return 0

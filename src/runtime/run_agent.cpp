@@ -1,4 +1,4 @@
-// An agent's start: the keeper, the allocation, the meeting with the head, and then the loop.
+// An agent's start: the keeper, the machine, the meeting with the head, and then the loop.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -14,6 +14,7 @@
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/runtime/inputs.hpp"
 #include "hpclaunch/runtime/run.hpp"
+#include "introduction.hpp"
 #include "launcher_watch.hpp"
 #include "limits.hpp"
 #include "signal_watch.hpp"
@@ -69,34 +70,25 @@ std::string as_file_name(std::string text) {
   return text;
 }
 
-protocol::Join introduce(const Settings& settings, const allocation::Allocation& allocation) {
-  protocol::Join join{.run_id = settings.run_id,
-                      .host = net::host_name(),
-                      .position = {.launched = !allocation.launcher.empty(),
-                                   .task_rank = allocation.task_rank,
-                                   .task_count = allocation.task_count,
-                                   .node_index = allocation.node_index,
-                                   .node_count = allocation.node_count,
-                                   .tasks_on_node = allocation.tasks_on_node},
-                      .advertised = settings.master.address,
-                      .policy = settings.policy};
-  if (settings.plan.frameworks.mpi == plan::Mpi::pmi1) join.mpi = "pmi1";
-  if (settings.plan.frameworks.mpi == plan::Mpi::pmix) join.mpi = "pmix";
-  join.policy.grace = settings.supervision.shutdown_timeout;
-  join.policy.health_check = settings.supervision.health_check.has_value();
-  if (allocation.alone) {
-    join.position = {.launched = true, .task_count = 1, .node_count = 1};
-    if (!join.advertised) return join;
+// An agent with a problem has the head say so, if the head can be found quickly. The fault may be the very
+// thing that keeps it from there.
+bootstrap::Meeting meet_head(bootstrap::Options options, const allocation::Allocation& allocation,
+                             const Environment& environment,
+                             const std::optional<std::string>& network_problem) {
+  if (!network_problem) return bootstrap::meet(options, allocation, environment);
+  options.interface.reset();
+  options.timeout = std::min<Duration>(options.timeout, std::chrono::seconds(5));
+  try {
+    return bootstrap::meet(options, allocation, environment);
+  } catch (const Error&) {
+    throw UsageError(*network_problem);
   }
-  for (const auto& entry : net::interface_addresses()) {
-    if (!net::is_loopback(entry.address)) join.addresses.push_back(entry.address);
-  }
-  return join;
 }
 
 }  // namespace
 
-int run_agent(const Settings& given, const Environment& environment, const Examiner* examiner) {
+int run_agent(const Settings& given, const allocation::Allocation& allocation, const Environment& environment,
+              const Examiner* examiner) {
   const TimePoint started = Clock::now();
   Settings settings = given;
   open_standard_streams();
@@ -112,7 +104,6 @@ int run_agent(const Settings& given, const Environment& environment, const Exami
   std::signal(SIGXFSZ, SIG_IGN);
   raise_descriptor_limit();
 
-  const auto allocation = allocation::discover(environment, settings.allocation, net::host_name());
   const auto launcher_daemon = allocation.launcher.empty() ? std::nullopt : find_launcher_daemon();
   settings.notices.insert(settings.notices.end(), allocation.notices.begin(), allocation.notices.end());
   plan::Inputs inputs{.host = net::host_name()};
@@ -131,13 +122,20 @@ int run_agent(const Settings& given, const Environment& environment, const Exami
     problem = error.what();
   }
   // Only now, since the site profile may have named the interface.
-  const auto network = bootstrap::chosen_network(settings.bootstrap);
+  std::optional<net::InterfaceAddress> network;
+  std::optional<std::string> network_problem;
+  try {
+    network = bootstrap::chosen_network(settings.bootstrap, allocation);
+  } catch (const UsageError& error) {
+    if (allocation.alone || allocation.launcher.empty()) throw;
+    problem = network_problem = error.what();
+  }
   if (network && !settings.master.address) settings.master.address = network->address;
   protocol::Join join = introduce(settings, allocation);
   join.offer = offer;
   join.problem = problem;
 
-  bootstrap::Meeting meeting = bootstrap::meet(settings.bootstrap, allocation, environment);
+  bootstrap::Meeting meeting = meet_head(settings.bootstrap, allocation, environment, network_problem);
   const auto loose_ends = std::move(meeting.loose_ends);
   const bool is_head = std::holds_alternative<bootstrap::Hosting>(meeting.role);
   join.job = as_file_name(allocation.identity.empty() ? meeting.identity : allocation.identity);

@@ -80,10 +80,10 @@ def test_a_node_that_never_starts_is_named(cluster, sandbox):
 
 def test_a_node_that_cannot_join_lets_the_head_print_before_the_launcher_kills_it(cluster, sandbox):
     launcher = [cluster.launcher("srun", "--kill-on-bad-exit=1", nodes=2), PER_HOST]
-    sandbox.write("node8.sh", 'set -- "$@" --interface hsn')
+    sandbox.write("node8.sh", 'set -- "$@" --secret-file /nowhere')
     job = sandbox.run(launcher, "hpclaunch", "doctor", "--json", "--rdzv-timeout", 2, status=None)
     Findings(job).one("join", "fail", "waiting for node8")
-    assert (job.status != 0, "'hsn' matches nothing on node8" in job.stderr) == (True, True)
+    assert (job.status != 0, "/nowhere" in job.stderr) == (True, True)
 
 
 def test_a_node_that_is_lost_midway_is_named(network, sandbox):
@@ -115,7 +115,7 @@ def test_faults_of_one_node_are_laid_to_it(network, sandbox):
     found = on_all(sandbox, network)
     assert found.one("shm", "fail", "only 6[34] MiB")["hosts"] == ["node8"]
     assert found.one("tmpdir", "fail", r"only \d+ KiB")["hosts"] == ["node66"]
-    assert found.one("interfaces", "fail", "loopback first")["hosts"] == ["node7"]
+    assert found.one("interfaces", "fail", "loopback first.*Choose from eth0")["hosts"] == ["node7"]
 
 
 @pytest.mark.unsanitized  # AddressSanitizer must be the first library.

@@ -30,6 +30,19 @@ def test_help_and_version_work_in_any_environment(sandbox):
     assert f"(--mpi pmix): {'yes' if has_pmix else 'no'}" in version
 
 
+@pytest.mark.parametrize(
+    ("line", "advice"),
+    [
+        ("stauts", "did you mean `hpclaunch status`"),
+        ("help", "--help"),
+        ("--label doctor train.py", "did you mean `hpclaunch doctor`"),
+        ("--collective train.py", "belongs to `hpclaunch doctor`"),
+    ],
+)
+def test_a_mistyped_or_misplaced_subcommand_starts_nothing(sandbox, line, advice):
+    assert advice in sandbox.run_agent(line.split(), status=2).stderr
+
+
 def test_the_man_page_is_well_formed_and_has_every_flag(sandbox):
     require("groff")
     page = sandbox.run("groff", "-man", "-Tascii", "-P-cbou", "-ww", SHARE / "man/man1/hpclaunch.1")

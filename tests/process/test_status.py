@@ -104,3 +104,23 @@ def test_it_says_which_jobs_there_are(sandbox):
         assert "first" in said
         assert "second" in said
     assert status_of(sandbox, "second")["run_id"] == "second"
+
+
+def test_the_files_of_jobs_that_were_killed_outright_are_passed_over(sandbox):
+    def start(name):
+        agent = sandbox.start_agent("--rdzv-id", name, "--", PUPPET)
+        return agent, workers_of([agent], 0, 1)[0]
+
+    dead = [start("first"), start("second")]
+    left = {path: path.read_bytes() for path in cards(sandbox, 2)}
+    for agent, _ in dead:
+        agent.signal(signal.SIGTERM)
+        agent.wait(143)
+    for path, content in left.items():
+        path.touch(0o600)
+        path.write_bytes(content)
+    said = sandbox.run_agent("status", status=1).stderr
+    assert [str(path) in said for path in left] == [True, True]
+    start("slurm-7.0")
+    cards(sandbox, 3)
+    assert status_of(sandbox)["run_id"] == status_of(sandbox, "7.0")["run_id"] == "slurm-7.0"

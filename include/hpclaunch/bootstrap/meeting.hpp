@@ -67,7 +67,8 @@ Meeting meet(const Options& options, const allocation::Allocation& allocation,
              const Environment& environment);
 
 // This host's place on the network that --interface chose, which the workers use too. Throws UsageError.
-std::optional<net::InterfaceAddress> chosen_network(const Options& options);
+std::optional<net::InterfaceAddress> chosen_network(const Options& options,
+                                                    const allocation::Allocation& allocation);
 
 // The secret of a process that has no launcher to exchange one over, such as the daemon.
 std::optional<std::string> find_secret(const KeyOptions& options, const Environment& environment);

@@ -30,6 +30,9 @@ std::string full_name(const Program& program);
 // A subcommand is named by the very first argument.
 const Program& choose_program(std::span<const std::string> arguments);
 
+// For a word that names no file. Throws UsageError if it looks like a subcommand.
+void refuse_subcommand_as_script(const std::string& word);
+
 // `arguments` are all but argv[0]. Throws UsageError. For one thread at a time, as getopt is.
 Draft parse(std::span<const std::string> arguments, const Environment& environment);
 

@@ -1,7 +1,9 @@
 // `hpclaunch doctor`: a real launch that examines its nodes in place of running the command.
 #pragma once
 
+#include "hpclaunch/allocation/allocation.hpp"
 #include "hpclaunch/base/environment.hpp"
+#include "hpclaunch/base/error.hpp"
 #include "hpclaunch/runtime/settings.hpp"
 
 namespace hpclaunch::doctor {
@@ -13,6 +15,10 @@ struct Options {
 };
 
 // `settings` are those of the job to check. Returns the exit status. The process must have one thread.
-int run(runtime::Settings settings, const Options& options, const Environment& environment);
+int run(runtime::Settings settings, const Options& options, const allocation::Allocation& allocation,
+        const Environment& environment);
+
+// Prints the findings for a job that is refused before its nodes meet.
+void show_refusal(const Error& error, const Options& options);
 
 }  // namespace hpclaunch::doctor

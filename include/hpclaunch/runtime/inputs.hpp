@@ -13,4 +13,7 @@ namespace hpclaunch::runtime {
 plan::Inputs gather_inputs(Settings& settings, const Environment& environment,
                            const allocation::Allocation& allocation);
 
+// For a dry run or a check-up: throws the UsageError with which the head would end the real job.
+void refuse_as_the_head_would(const Settings& settings, const allocation::Allocation& allocation);
+
 }  // namespace hpclaunch::runtime

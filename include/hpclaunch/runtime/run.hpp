@@ -1,6 +1,7 @@
 // The entry points that main calls. Each returns the exit status, or throws Error.
 #pragma once
 
+#include "hpclaunch/allocation/allocation.hpp"
 #include "hpclaunch/base/environment.hpp"
 #include "hpclaunch/runtime/settings.hpp"
 
@@ -9,7 +10,8 @@ namespace hpclaunch::runtime {
 struct Examiner;
 
 // Must be called while the process has one thread.
-int run_agent(const Settings& given, const Environment& environment, const Examiner* examiner = nullptr);
+int run_agent(const Settings& given, const allocation::Allocation& allocation, const Environment& environment,
+              const Examiner* examiner = nullptr);
 
 int run_daemon(const DaemonSettings& settings, const Environment& environment);
 

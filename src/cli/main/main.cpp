@@ -13,6 +13,8 @@
 #include "hpclaunch/cli/dry_run.hpp"
 #include "hpclaunch/cli/manual.hpp"
 #include "hpclaunch/cli/parser.hpp"
+#include "hpclaunch/net/socket.hpp"
+#include "hpclaunch/runtime/inputs.hpp"
 #include "hpclaunch/runtime/run.hpp"
 
 namespace hpclaunch::cli {
@@ -30,15 +32,34 @@ int show_dry_run(const runtime::Settings& settings, const Environment& environme
   return status;
 }
 
+bool leave_complaint_to_first_task(std::span<const std::string> arguments, const Environment& environment) {
+  if (!another_task_complains(arguments, environment)) return false;
+  // A launcher kills every task when one fails, perhaps before the first has spoken.
+  std::this_thread::sleep_for(std::chrono::seconds(2));
+  log::set_level(Level::off);
+  return true;
+}
+
 Draft read_line(std::span<const std::string> arguments, const Environment& environment) {
   try {
     return parse(arguments, environment);
   } catch (const UsageError&) {
-    if (another_task_complains(arguments, environment)) {
-      // A launcher kills every task when one fails, perhaps before the first has spoken.
-      std::this_thread::sleep_for(std::chrono::seconds(2));
-      log::set_level(Level::off);
-    }
+    leave_complaint_to_first_task(arguments, environment);
+    throw;
+  }
+}
+
+// Every task finds these faults alike, so one is enough to tell of them.
+allocation::Allocation discover(std::span<const std::string> arguments, const Draft& draft,
+                                const Program& program) {
+  try {
+    auto allocation = allocation::discover(draft.environment, draft.settings.allocation, net::host_name());
+    if (program.name == "doctor") runtime::refuse_as_the_head_would(draft.settings, allocation);
+    return allocation;
+  } catch (const UsageError& error) {
+    if (leave_complaint_to_first_task(arguments, draft.environment) || program.name != "doctor") throw;
+    doctor::show_refusal(error, draft.doctor);
+    log::set_level(Level::off);
     throw;
   }
 }
@@ -53,9 +74,10 @@ int run(std::span<const std::string> arguments) {
 
   if (program.name == "status") return show_status(draft.status, environment);
   if (program.name == "coordinator") return runtime::run_daemon(draft.daemon, environment);
-  if (program.name == "doctor") return doctor::run(draft.settings, draft.doctor, environment);
   if (draft.settings.plan.dry_run.enabled) return show_dry_run(draft.settings, environment);
-  return runtime::run_agent(draft.settings, environment);
+  const auto allocation = discover(arguments, draft, program);
+  if (program.name == "doctor") return doctor::run(draft.settings, draft.doctor, allocation, environment);
+  return runtime::run_agent(draft.settings, allocation, environment);
 }
 
 }  // namespace

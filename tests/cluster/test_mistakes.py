@@ -1,0 +1,28 @@
+"""An ordinary mistake under a launcher is told once and at once, also by `doctor` and `--dry-run`."""
+
+import pytest
+
+from support.checkup import Findings, bare_python
+
+REFUSED = [
+    (["--spares", 3], "leaves no node to work"),
+    (["--nnodes", 4], "--nnodes is 4"),
+    (["--interface", "ib0"], "'ib0' matches nothing"),
+    (["--interface", "lo"], "is loopback"),
+    (["--report", "/nowhere/report.json"], "cannot be written"),
+]
+
+
+@pytest.mark.parametrize(("flags", "words"), REFUSED, ids=[words for _, words in REFUSED])
+def test_the_launch_the_doctor_and_a_dry_run_agree(cluster, sandbox, flags, words):
+    bare_python(sandbox)
+    srun = [cluster.launcher("srun"), "hpclaunch"]
+    assert sandbox.run(srun, flags, "--", "sleep", 600, status=2).stderr.count(words) == 1
+    Findings(sandbox.run(srun, "doctor", "--json", flags, status=2)).one("join", "fail", words)
+    assert words in sandbox.run(srun, "--dry-run", flags, status=2).stderr
+
+
+def test_a_script_that_is_not_there_is_not_tried_again(cluster, sandbox):
+    job = sandbox.run(cluster.launcher("srun"), "hpclaunch", "--max-restarts", 3, "trian.py", status=2)
+    assert "could not start" in job.stderr
+    assert "attempt 1" not in job.stderr
