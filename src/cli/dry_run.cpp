@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "hpclaunch/base/error.hpp"
 #include "hpclaunch/bootstrap/meeting.hpp"
 #include "hpclaunch/net/socket.hpp"
 #include "hpclaunch/runtime/inputs.hpp"
@@ -38,7 +39,10 @@ bool bears_on_launch(std::string_view name) {
 DryRun rehearse(runtime::Settings settings, const Environment& environment) {
   const auto allocation = allocation::discover(environment, settings.allocation, net::host_name());
   DryRun run{runtime::gather_inputs(settings, environment, allocation)};
-  runtime::refuse_as_the_head_would(settings, allocation);
+  runtime::refuse_impossible_size(settings, allocation);
+  if (allocation.heads != allocation::Heads::no) {
+    if (const auto reason = runtime::unwritable_report(settings.supervision)) throw UsageError(*reason);
+  }
   // Outside a launch, the plan may be for a machine with other interfaces.
   if (!allocation.launcher.empty()) bootstrap::chosen_network(settings.bootstrap, allocation);
   run.placement = plan::guess_placement(run.inputs);

@@ -3,7 +3,6 @@
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/control/quorum.hpp"
 #include "hpclaunch/runtime/inputs.hpp"
-#include "reporter.hpp"
 
 namespace hpclaunch::runtime {
 
@@ -32,13 +31,11 @@ protocol::Join introduce(const Settings& settings, const allocation::Allocation&
   return join;
 }
 
-void refuse_as_the_head_would(const Settings& settings, const allocation::Allocation& allocation) {
+void refuse_impossible_size(const Settings& settings, const allocation::Allocation& allocation) {
   const protocol::Join join = introduce(settings, allocation);
   control::Quorum quorum(join);
   quorum.learn(join, {});
   if (const auto reason = quorum.impossible()) throw UsageError(*reason);
-  if (allocation.heads == allocation::Heads::no) return;
-  if (const auto reason = unwritable_report(settings.supervision)) throw UsageError(*reason);
 }
 
 }  // namespace hpclaunch::runtime

@@ -11,6 +11,7 @@
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/text.hpp"
+#include "hpclaunch/runtime/inputs.hpp"
 #include "own_error_file.hpp"
 
 namespace hpclaunch::runtime {

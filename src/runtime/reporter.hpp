@@ -42,7 +42,4 @@ class Reporter {
   std::set<std::string> failed_paths_;
 };
 
-// A mistyped path is better found at the start than after hours of work.
-std::optional<std::string> unwritable_report(const SupervisionOptions& options);
-
 }  // namespace hpclaunch::runtime

@@ -141,7 +141,10 @@ int run_agent(const Settings& given, const allocation::Allocation& allocation, c
   join.job = as_file_name(allocation.identity.empty() ? meeting.identity : allocation.identity);
   if (is_head || (allocation.task_rank == 0 && allocation.nodes.size() <= most_names_sent))
     join.node_names = allocation.nodes;
-  if (is_head && !join.problem) join.problem = unwritable_report(settings.supervision);
+  if (is_head && !join.problem) {
+    join.problem = unwritable_report(settings.supervision);
+    if (join.problem) settings.supervision.report_file = settings.supervision.events_file = std::nullopt;
+  }
   if (is_head && !join.problem) {
     // Only the agents are sure to connect here, but the number to ask for must leave room for the store.
     const long agents = allocation.task_count.value_or(settings.policy.max_nodes.value_or(1));

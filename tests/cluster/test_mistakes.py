@@ -17,7 +17,8 @@ REFUSED = [
 def test_the_launch_the_doctor_and_a_dry_run_agree(cluster, sandbox, flags, words):
     bare_python(sandbox)
     srun = [cluster.launcher("srun"), "hpclaunch"]
-    assert sandbox.run(srun, flags, "--", "sleep", 600, status=2).stderr.count(words) == 1
+    said = sandbox.run(srun, flags, "--", "sleep", 600, status=2).stderr
+    assert (words in said, said.count("hpclaunch: ")) == (True, 1)
     Findings(sandbox.run(srun, "doctor", "--json", flags, status=2)).one("join", "fail", words)
     assert words in sandbox.run(srun, "--dry-run", flags, status=2).stderr
 

@@ -14,6 +14,9 @@ plan::Inputs gather_inputs(Settings& settings, const Environment& environment,
                            const allocation::Allocation& allocation);
 
 // For a dry run or a check-up: throws the UsageError with which the head would end the real job.
-void refuse_as_the_head_would(const Settings& settings, const allocation::Allocation& allocation);
+void refuse_impossible_size(const Settings& settings, const allocation::Allocation& allocation);
+
+// A mistyped path is better found at the start than after hours of work.
+std::optional<std::string> unwritable_report(const SupervisionOptions& options);
 
 }  // namespace hpclaunch::runtime

@@ -2,6 +2,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <exception>
 #include <thread>
@@ -32,34 +33,19 @@ int show_dry_run(const runtime::Settings& settings, const Environment& environme
   return status;
 }
 
-bool leave_complaint_to_first_task(std::span<const std::string> arguments, const Environment& environment) {
-  if (!another_task_complains(arguments, environment)) return false;
-  // A launcher kills every task when one fails, perhaps before the first has spoken.
-  std::this_thread::sleep_for(std::chrono::seconds(2));
-  log::set_level(Level::off);
-  return true;
-}
-
-Draft read_line(std::span<const std::string> arguments, const Environment& environment) {
+// For a step whose faults every task finds alike, so that one is enough to tell of them.
+template <class Step>
+auto complaining_once(std::span<const std::string> arguments, const Environment& environment, Step step) {
   try {
-    return parse(arguments, environment);
-  } catch (const UsageError&) {
-    leave_complaint_to_first_task(arguments, environment);
-    throw;
-  }
-}
-
-// Every task finds these faults alike, so one is enough to tell of them.
-allocation::Allocation discover(std::span<const std::string> arguments, const Draft& draft,
-                                const Program& program) {
-  try {
-    auto allocation = allocation::discover(draft.environment, draft.settings.allocation, net::host_name());
-    if (program.name == "doctor") runtime::refuse_as_the_head_would(draft.settings, allocation);
-    return allocation;
+    return step();
   } catch (const UsageError& error) {
-    if (leave_complaint_to_first_task(arguments, draft.environment) || program.name != "doctor") throw;
-    doctor::show_refusal(error, draft.doctor);
-    log::set_level(Level::off);
+    if (another_task_complains(arguments, environment)) {
+      // A launcher kills every task when one fails, perhaps before the first has spoken.
+      std::this_thread::sleep_for(std::chrono::seconds(2));
+      log::set_level(Level::off);
+    } else if (choose_program(arguments).name == "doctor" && std::ranges::count(arguments, "--json") > 0) {
+      doctor::show_refusal(error, {.json = true});
+    }
     throw;
   }
 }
@@ -67,17 +53,23 @@ allocation::Allocation discover(std::span<const std::string> arguments, const Dr
 int run(std::span<const std::string> arguments) {
   const auto environment = Environment::of_this_process();
   const Program& program = choose_program(arguments);
-  const Draft draft = read_line(arguments, environment);
+  const Draft draft = complaining_once(arguments, environment, [&] { return parse(arguments, environment); });
   if (draft.wants_help) return show(help_text(program));
   if (draft.wants_version) return show(version_text());
   if (draft.log_level) log::set_level(*draft.log_level);
 
   if (program.name == "status") return show_status(draft.status, environment);
   if (program.name == "coordinator") return runtime::run_daemon(draft.daemon, environment);
-  if (draft.settings.plan.dry_run.enabled) return show_dry_run(draft.settings, environment);
-  const auto allocation = discover(arguments, draft, program);
-  if (program.name == "doctor") return doctor::run(draft.settings, draft.doctor, allocation, environment);
-  return runtime::run_agent(draft.settings, allocation, environment);
+  const runtime::Settings& settings = draft.settings;
+  if (settings.plan.dry_run.enabled) return show_dry_run(settings, environment);
+  const auto allocation = complaining_once(arguments, environment, [&] {
+    auto found = allocation::discover(environment, settings.allocation, net::host_name());
+    // The doctor examines spares like any other node, so its own head would not notice.
+    if (program.name == "doctor") runtime::refuse_impossible_size(settings, found);
+    return found;
+  });
+  if (program.name == "doctor") return doctor::run(settings, draft.doctor, allocation, environment);
+  return runtime::run_agent(settings, allocation, environment);
 }
 
 }  // namespace
