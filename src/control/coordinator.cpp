@@ -152,7 +152,10 @@ void Coordinator::expire_silent_agents() {
     dormant_ = is_daemon && !over() && liveness_.all_silent_since(now_ - heartbeat_timeout_ / 2);
     if (dormant_) return;
     const std::string why = "no heartbeat for " + describe(heartbeat_timeout_);
-    send(quietest->agent, Verdict{exit_status::cluster_failed, "the job has given this node up: " + why});
+    // Once the job's status is decided, silence changes nothing: the node may only be suspended.
+    send(quietest->agent,
+         over() ? Verdict{status_}
+                : Verdict{exit_status::cluster_failed, "the job has given this node up: " + why});
     lose(quietest->agent, why, false);
   }
 }

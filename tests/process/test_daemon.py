@@ -92,7 +92,8 @@ def test_a_silent_job_whose_id_was_taken_does_not_run_on(sandbox, daemon):
             return agent.receive()["type"] == "welcome"
 
     wait_until(takes_the_id)
-    for pid in everything:
+    # Children first, since a parent that runs will end them.
+    for pid in reversed(everything):
         os.kill(pid, signal.SIGCONT)
     assert "a newer job took this one's id" in old.head.wait(75).stderr
 

@@ -123,5 +123,6 @@ int main(int argc, char** argv) {
   const int status = hpclaunch::services::serve_attempt(argv[1]);
   std::error_code ignored;
   std::filesystem::remove_all(argv[1], ignored);
-  return status;
+  // libpmix leaves threads and memory behind, which exit handlers and leak checkers trip over.
+  ::_exit(status);
 }
