@@ -76,7 +76,8 @@ void Coordinator::refuse(AgentId agent, const std::string& host, const std::stri
 void Coordinator::receive(AgentId agent, const ToCoordinator& message, TimePoint now) {
   now_ = now;
   if (!roster_.has(agent) || finished()) return;
-  if (std::exchange(dormant_, false)) {
+  // The first word after a suspension may come just before the others' time is up.
+  if (std::exchange(dormant_, false) || looks_suspended()) {
     liveness_.heard_all(now);
     resumed(now);
   }
@@ -143,13 +144,17 @@ std::optional<TimePoint> Coordinator::deadline() const {
   return first;
 }
 
+bool Coordinator::looks_suspended() const {
+  const bool is_daemon = !roster_.members().begin()->second.link.in_process;
+  return is_daemon && !over() && liveness_.all_silent_since(now_ - heartbeat_timeout_ / 2);
+}
+
 void Coordinator::expire_silent_agents() {
   while (!finished()) {
     const auto quietest = liveness_.quietest();
     if (!quietest || quietest->heard + heartbeat_timeout_ + fencing_margin_ > now_) return;
     // With nobody left to go on, nothing is lost by waiting.
-    const bool is_daemon = !roster_.members().begin()->second.link.in_process;
-    dormant_ = is_daemon && !over() && liveness_.all_silent_since(now_ - heartbeat_timeout_ / 2);
+    dormant_ = looks_suspended();
     if (dormant_) return;
     const std::string why = "no heartbeat for " + describe(heartbeat_timeout_);
     // Once the job's status is decided, silence changes nothing: the node may only be suspended.

@@ -4,8 +4,10 @@ set_target_properties(simulator PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BI
 
 add_test(NAME sim COMMAND simulator --seeds 2000)
 add_test(NAME sim_replays COMMAND simulator --seeds 100 --twice)
-# A job that is suspended just as it ends, under a daemon.
-add_test(NAME sim_rare_seed COMMAND simulator --first 85723 --seeds 1)
+# Under a daemon: a job that is suspended just as it ends, and one that resumes just as its time is up.
+foreach(seed 85723 86529)
+  add_test(NAME sim_seed_${seed} COMMAND simulator --first ${seed} --seeds 1)
+endforeach()
 # The referee must be able to fail: with these bugs planted, it has to find the broken rule.
 foreach(bug impatient-coordinator keeper-without-lease)
   add_test(NAME sim_catches_${bug} COMMAND simulator --seeds 2000 --plant ${bug})

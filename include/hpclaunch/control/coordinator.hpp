@@ -86,6 +86,7 @@ class Coordinator {
   void open(const protocol::Join& first, TimePoint now);
   void refuse(AgentId agent, const std::string& host, const std::string& reason);
   void lose(AgentId agent, const std::string& why, bool stays_connected);
+  [[nodiscard]] bool looks_suspended() const;
   void expire_silent_agents();
   void choose_reporter();
   void end_job(std::optional<protocol::Cause> cause);
