@@ -16,14 +16,6 @@
 #include "private_files.hpp"
 
 namespace hpclaunch::bootstrap {
-namespace {
-
-std::optional<std::string> home_folder(const Environment& environment) {
-  const auto folders = shared_folders(environment, {});
-  return folders.empty() ? std::nullopt : std::optional(folders.front());
-}
-
-}  // namespace
 
 std::optional<std::string> job_card_path(const Environment& environment) {
   const auto folder = home_folder(environment);

@@ -13,10 +13,15 @@
 
 namespace hpclaunch::bootstrap {
 
+std::optional<std::string> home_folder(const Environment& environment) {
+  const auto home = environment.get_nonempty("HOME");
+  return home ? std::optional(*home + "/.hpclaunch") : std::nullopt;
+}
+
 std::vector<std::string> shared_folders(const Environment& environment,
                                         const allocation::Allocation& allocation) {
   std::vector<std::string> folders;
-  if (const auto home = environment.get_nonempty("HOME")) folders.push_back(*home + "/.hpclaunch");
+  if (const auto home = home_folder(environment)) folders.push_back(*home);
   // A whole group may submit from one folder.
   const std::string own = fmt::format("/.hpclaunch-{}", ::geteuid());
   if (allocation.submit_directory) folders.push_back(*allocation.submit_directory + own);

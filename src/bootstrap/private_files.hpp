@@ -10,6 +10,8 @@
 
 namespace hpclaunch::bootstrap {
 
+std::optional<std::string> home_folder(const Environment& environment);
+
 // In order of preference: under the home folder, under the submit folder and, for a job on one host, in
 // /tmp. They need not exist.
 std::vector<std::string> shared_folders(const Environment& environment,

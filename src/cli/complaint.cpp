@@ -1,18 +1,31 @@
 #include "hpclaunch/cli/complaint.hpp"
 
-#include <algorithm>
+#include <fmt/core.h>
 
+#include <bit>
+#include <thread>
+
+#include "hpclaunch/bootstrap/last_refusal.hpp"
 #include "launch.hpp"
 
 namespace hpclaunch::cli {
 
-bool another_task_complains(std::span<const std::string> arguments, const Environment& environment) {
-  const auto is_per_node = [](const std::string& word) {
-    return word.starts_with("--nod") || word.starts_with("--hostf") || word.starts_with("--local-a") ||
-           word.starts_with("--local_a") || word.find("is_host") != std::string::npos;
-  };
-  if (std::ranges::any_of(arguments, is_per_node) || environment.has("PET_NODE_RANK")) return false;
-  return find_launch(environment).task_rank > 0;
+void complain_once(const std::string& complaint, const Environment& environment,
+                   const std::function<void(const std::string&)>& say) {
+  using namespace std::chrono_literals;
+  const auto launch = find_launch(environment);
+  if (!launch.task_rank || launch.task_count == 1) return say(complaint);
+
+  const std::string note = fmt::format("{}\n{}\n", launch.identity, complaint);
+  if (*launch.task_rank == 0) {
+    say(complaint);
+  } else {
+    // Turns go in waves that double, so that few speak even where the first task has nothing to say.
+    std::this_thread::sleep_for(2s + 250ms * std::bit_width(static_cast<unsigned>(*launch.task_rank)));
+    if (bootstrap::is_refusal_noted(environment, note)) return;
+    say(fmt::format("{} (task {}): {}", net::host_name(), *launch.task_rank, complaint));
+  }
+  bootstrap::note_refusal(environment, note);
 }
 
 }  // namespace hpclaunch::cli

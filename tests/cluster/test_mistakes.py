@@ -27,3 +27,17 @@ def test_a_script_that_is_not_there_is_not_tried_again(cluster, sandbox):
     job = sandbox.run(cluster.launcher("srun"), "hpclaunch", "--max-restarts", 3, "trian.py", status=2)
     assert "could not start" in job.stderr
     assert "attempt 1" not in job.stderr
+
+
+@pytest.mark.parametrize("launcher", ["srun", "hydra"])
+def test_a_bad_flag_is_told_once(cluster, sandbox, launcher):
+    job = sandbox.run(cluster.launcher(launcher), "hpclaunch", "--nproc-per-node", 0, "--", "true", status=2)
+    assert job.stderr.count("hpclaunch: ") == 1
+
+
+def test_a_line_that_is_bad_on_later_nodes_only_is_told_with_the_host(cluster, sandbox):
+    # As `--nproc-per-node $(nvidia-smi -L | wc -l)` is, where the driver is broken.
+    line = 'exec hpclaunch --nproc-per-node "$((SLURM_PROCID == 0))" -- true'
+    job = sandbox.run(cluster.launcher("srun"), "--kill-on-bad-exit=1", "sh", "-c", line, status=None)
+    assert job.stderr.count("--nproc-per-node") == 1
+    assert f"{cluster.nodes[1]} (task 1): --nproc-per-node" in job.stderr

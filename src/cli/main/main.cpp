@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <exception>
-#include <thread>
 
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/base/fd.hpp"
@@ -33,19 +32,19 @@ int show_dry_run(const runtime::Settings& settings, const Environment& environme
   return status;
 }
 
-// For a step whose faults every task finds alike, so that one is enough to tell of them.
+// For a step whose faults most tasks find alike, so that one is enough to tell of them.
 template <class Step>
 auto complaining_once(std::span<const std::string> arguments, const Environment& environment, Step step) {
   try {
     return step();
   } catch (const UsageError& error) {
-    if (another_task_complains(arguments, environment)) {
-      // A launcher kills every task when one fails, perhaps before the first has spoken.
-      std::this_thread::sleep_for(std::chrono::seconds(2));
-      log::set_level(Level::off);
-    } else if (choose_program(arguments).name == "doctor" && std::ranges::count(arguments, "--json") > 0) {
-      doctor::show_refusal(error, {.json = true});
-    }
+    const bool as_json =
+        choose_program(arguments).name == "doctor" && std::ranges::count(arguments, "--json") > 0;
+    complain_once(error.what(), environment, [&](const std::string& text) {
+      if (as_json) doctor::show_refusal(UsageError(text), {.json = true});
+      log::write(Level::error, text);
+    });
+    log::set_level(Level::off);
     throw;
   }
 }

@@ -6,7 +6,6 @@
 
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/base/text.hpp"
-#include "hpclaunch/cli/complaint.hpp"
 #include "hpclaunch/cli/manual.hpp"
 #include "hpclaunch/cli/parser.hpp"
 
@@ -266,18 +265,6 @@ TEST(Flags, EachIsDescribedAndHasItsNameToItself) {
       }
     }
   }
-}
-
-TEST(Complaint, OnlyTheFirstTaskComplainsUnlessTheLinesMayDiffer) {
-  const auto is_silent = [](const std::string& text) {
-    const Line line(text);
-    return another_task_complains(line.arguments, line.environment);
-  };
-  const std::string srun(second_srun_task);
-  EXPECT_TRUE(is_silent(srun + "--bad"));
-  EXPECT_FALSE(is_silent(srun + "--node_rank=x"));
-  EXPECT_FALSE(is_silent(srun + "SLURM_PROCID=0 SLURM_NODEID=0 --bad"));
-  EXPECT_FALSE(is_silent("--bad"));
 }
 
 TEST(Manual, TheReferenceInTheDocsIsUpToDate) {
