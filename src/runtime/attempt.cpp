@@ -91,6 +91,7 @@ void Attempt::launch() {
         .number = start_.attempt,
         .run_id = context_->run_id,
         .role = context_->settings.plan.role,
+        .workers_on_node = placement.local_world_size,
         .watched = is_watched(context_->settings.policy),
         .shares_console = placement.workers < placement.world_size,
         .warn = inbox_.wrap([this](Notice notice) { context_->send(std::move(notice)); })};

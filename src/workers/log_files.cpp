@@ -151,6 +151,12 @@ std::string LogLayout::make_run_folder(const OutputAttempt& attempt) {
 std::vector<WorkerRoutes> LogLayout::route(const OutputAttempt& attempt) {
   if (attempt.workers.empty()) return {};
   if (!run_folder_) run_folder_ = make_run_folder(attempt);
+  if (const auto& shown = options_.shown_local_ranks;
+      !shown.empty() && *shown.begin() >= attempt.workers_on_node) {
+    attempt.warn({Level::warning, "ranks-filter",
+                  fmt::format("--local-ranks-filter hides all output of {}, whose last local rank is {}",
+                              this_host(), attempt.workers_on_node - 1)});
+  }
   const std::string attempt_folder = fmt::format("{}/attempt_{}", *run_folder_, attempt.number);
 
   std::vector<WorkerRoutes> routes;

@@ -241,3 +241,9 @@ def test_an_idle_job_does_not_wake_the_threads_that_copy_output(sandbox):
         return before and switches() == before
 
     wait_until(stays_asleep, "half a second without a wake-up")
+
+
+@pytest.mark.parametrize(("shown", "printed", "warnings"), [("1,2", "1\n", 0), ("2,3", "", 1)])
+def test_a_filter_of_ranks_that_hides_every_worker_is_pointed_out(sandbox, shown, printed, warnings):
+    job = sandbox.run_agent("--local-ranks-filter", shown, shell(2, "echo $LOCAL_RANK"))
+    assert (job.stdout, job.stderr.count("--local-ranks-filter hides")) == (printed, warnings)

@@ -47,6 +47,7 @@ struct OutputAttempt {
   std::string run_id;
   std::string role;
   std::vector<WorkerName> workers;
+  int workers_on_node = 1;  // with those of the node's other agents
   // Someone needs last_activity(), so even a single worker's terminal must not be bypassed.
   bool watched = false;
   // The launcher merges other agents' output with this one's, so a last line needs its newline.
