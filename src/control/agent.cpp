@@ -141,7 +141,7 @@ void Agent::stop_signal(int signal) {
 }
 
 void Agent::warning_signal(int signal) {
-  send(Warned{signal, false});
+  send(Warned{.signal = signal, .missed = work_ != Work::running});
   if (work_ == Work::running) effects_.emplace_back(effect::Forward{signal, true});
 }
 

@@ -53,6 +53,7 @@ void Coordinator::start_attempt(const Hosting& hosting) {
   run_.present_at_start = roster_.present_nodes();
   if (const auto signal = std::exchange(owed_warning_, std::nullopt)) {
     outgoing_.push_back({live_agents(), Warn{*signal}});
+    run_.began_warned = true;
     run_.warned = now_;
   }
 }
@@ -123,7 +124,7 @@ void Coordinator::handle(AgentId agent, const Interrupted& message) {
   if (!run_.stop_sent) send_stop(message.signal, Stop::Reason::signal);
 }
 
-void Coordinator::handle(AgentId /*agent*/, const Warned& message) {
+void Coordinator::handle(AgentId agent, const Warned& message) {
   if (over() || (message.by_clock && std::exchange(warned_by_clock_, true))) return;
   // Every agent reports the same warning.
   const bool news = message.by_clock || !warning_told_ || now_ - *warning_told_ > signal_skew;
@@ -131,6 +132,7 @@ void Coordinator::handle(AgentId /*agent*/, const Warned& message) {
   warning_told_ = now_;
   if (phase_ == Phase::running) {
     if (message.by_clock) outgoing_.push_back({live_agents(), Warn{message.signal}});
+    if (message.missed && run_.live.contains(agent) && !run_.began_warned) send(agent, Warn{message.signal});
     run_.warned = now_;
     return;
   }

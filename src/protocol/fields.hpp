@@ -178,6 +178,7 @@ void fields(auto& io, Stuck& m) {
 void fields(auto& io, Warned& m) {
   io("signal", m.signal, 1, last_signal);
   io("by_clock", m.by_clock);
+  io("missed", m.missed);
 }
 
 void fields(auto& io, Welcome& m) {

@@ -77,6 +77,7 @@ class Coordinator {
     int present_at_start = 0;
     TimePoint troubled;
     std::optional<TimePoint> warned;
+    bool began_warned = false;
     bool after_warning = false;
     std::optional<TimePoint> stop_at;  // a stop that is being held back
     bool stop_sent = false;

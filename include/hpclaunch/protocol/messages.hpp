@@ -122,6 +122,8 @@ struct Warned {
   int signal = 0;
   // By --warn-before, so no worker has had the signal yet; else by the scheduler, which tells every agent.
   bool by_clock = false;
+  // The agent had no workers to give it to, though their start may be on its way.
+  bool missed = false;
 
   bool operator==(const Warned&) const = default;
 };

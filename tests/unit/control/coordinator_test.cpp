@@ -362,6 +362,24 @@ TEST_F(Job, AWarningBetweenAttemptsGoesToEveryAgentOfTheNext) {
   EXPECT_THAT(said, HasSubstr("no restart after a checkpoint warning"));
 }
 
+TEST_F(Job, AWarningThatCrossesAStartReachesThatAgentOnce) {
+  policy.max_restarts = 3;
+  launch(2);
+  from(0, Warned{.signal = SIGUSR1});
+  EXPECT_EQ(warnings, 0);
+  from(1, Warned{.signal = SIGUSR1, .missed = true});
+  EXPECT_EQ(warnings, 1);
+
+  // This time one report comes before the start, so that all are warned with it.
+  pass(10min);
+  fail(0);
+  fail(0);
+  from(0, Warned{.signal = SIGUSR1, .missed = true});
+  pass(1s);
+  from(1, Warned{.signal = SIGUSR1, .missed = true});
+  EXPECT_EQ(warnings, 1 + 2);
+}
+
 TEST_F(Job, AWorkerThatTheSchedulersTermReachedFirstIsNotBlamed) {
   policy.max_restarts = 1;
   launch(2);
