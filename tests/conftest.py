@@ -4,6 +4,7 @@ import contextlib
 import functools
 import importlib.util
 import os
+import signal
 
 import pytest
 
@@ -20,6 +21,10 @@ def pytest_addoption(parser):
 def pytest_configure():
     # Before any cluster starts: Slurm's step daemons detach themselves.
     processes.adopt_orphans()
+    # nohup and a shell's & would pass ignored signals on to every program under test. A handler ends at exec.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.hookimpl(tryfirst=True)
