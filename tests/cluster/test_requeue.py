@@ -9,12 +9,14 @@ import pytest
 from support import ROOT, wait_until
 from support.puppets import PUPPET, parent_of
 
-# Waits in its first run, and finishes in its second from what the first has saved.
+# Waits in its first run, and finishes in its second from what the first has saved. Saving takes time:
+# Slurm signals the workers before their agents, and a job that is over by then ends with the workers' status.
 RESUME_OR_WAIT = """
 if "SLURM_RESTART_COUNT" in os.environ:
     say(f"resumed from {len(list(Path().glob('saved.*')))} checkpoints")
     os._exit(0)
 def save(number, frame):
+    time.sleep(0.5)
     Path(f"saved.{rank}").touch()
     os._exit(75)
 signal.signal(signal.SIGUSR1, save)
