@@ -38,7 +38,7 @@ class Inbox {
 
   template <class Callback>
   [[nodiscard]] auto wrap(Callback callback) const {
-    return [loop = loop_, owner = std::weak_ptr(owner_), callback](auto... results) {
+    return [loop = loop_, owner = std::weak_ptr(owner_), callback = std::move(callback)](auto... results) {
       auto call = [owner, callback, ... results = std::move(results)]() mutable {
         if (!owner.expired()) callback(std::move(results)...);
       };
