@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "lines.hpp"
 
 namespace hpclaunch::bootstrap {
@@ -90,7 +91,7 @@ void Call::end(State state, std::string problem) {
 
 void Call::refuse(const std::string& reason) const {
   throw UsageError(
-      fmt::format("{} cannot join the head at {}: {}", net::host_name(), net::to_string(endpoint_), reason));
+      fmt::format("{} cannot join the head at {}: {}", host_name(), net::to_string(endpoint_), reason));
 }
 
 std::string Call::problem() const {

@@ -10,6 +10,7 @@
 #include <filesystem>
 
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/text.hpp"
 #include "private_files.hpp"
 
@@ -74,7 +75,7 @@ Fd lock_headship(const CardPlace& place) {
   throw UsageError(
       fmt::format("{} cannot take the lock that chooses the head ({}); give a --bootstrap-dir where files "
                   "can be locked, or use --rdzv-endpoint",
-                  net::host_name(), problem));
+                  host_name(), problem));
 }
 
 PostedCard::PostedCard(CardPlace place, const Card& card, Duration delay)

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/text.hpp"
 
@@ -61,14 +62,13 @@ Meeting claim(const Claim& claim, const Terms& terms) {
       if (!problems.empty() && std::holds_alternative<Hosting>(meeting->role)) {
         const bool was_named = endpoint && endpoint->port == claim.ports[0];
         log::print(was_named ? Level::warning : Level::info,
-                   "{} cannot listen on {}, so the agents meet on port {}", net::host_name(), problems[0],
-                   port);
+                   "{} cannot listen on {}, so the agents meet on port {}", host_name(), problems[0], port);
       }
       return std::move(*meeting);
     }
     problems.push_back(fmt::format("port {} ({})", port, problem));
   }
-  throw ClusterError(fmt::format("{} cannot listen on {}; {}", net::host_name(), join(problems, ", "),
+  throw ClusterError(fmt::format("{} cannot listen on {}; {}", host_name(), join(problems, ", "),
                                  endpoint && !terms.options.derive_port
                                      ? "give another port in --rdzv-endpoint"
                                      : "give a --port-range that has free ports"));

@@ -10,6 +10,7 @@
 
 #include "helpers/card_prefix.hpp"
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/install.hpp"
 #include "hpclaunch/base/text.hpp"
 #include "lines.hpp"
@@ -118,8 +119,8 @@ std::optional<Method> choose_exchange(const Options& options, const allocation::
   if (options.method == Method::nodelist || options.method == Method::file) return std::nullopt;
   if (options.method != Method::automatic) {
     if (const auto reason = why_impossible(options, allocation, environment)) {
-      throw UsageError(fmt::format("that --bootstrap cannot work on {}: {}; leave the flag out",
-                                   net::host_name(), *reason));
+      throw UsageError(
+          fmt::format("that --bootstrap cannot work on {}: {}; leave the flag out", host_name(), *reason));
     }
     return options.method;
   }

@@ -10,6 +10,7 @@
 #include "card.hpp"
 #include "dialer.hpp"
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/text.hpp"
 #include "hpclaunch/protocol/codec.hpp"
@@ -20,11 +21,11 @@ namespace hpclaunch::bootstrap {
 std::optional<std::string> job_card_path(const Environment& environment) {
   const auto folder = home_folder(environment);
   if (!folder) return std::nullopt;
-  return fmt::format("{}/job-{}-{}.json", *folder, net::host_name(), ::getpid());
+  return fmt::format("{}/job-{}-{}.json", *folder, host_name(), ::getpid());
 }
 
 protocol::JobCard describe_head(const Meeting& meeting) {
-  protocol::JobCard card{.host = net::host_name(), .identity = meeting.identity, .secret = meeting.secret};
+  protocol::JobCard card{.host = host_name(), .identity = meeting.identity, .secret = meeting.secret};
   if (const auto* hosting = std::get_if<Hosting>(&meeting.role)) {
     const net::Endpoint local = net::local_endpoint(hosting->listener.get());
     card.port = local.port;

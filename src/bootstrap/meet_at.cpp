@@ -4,6 +4,7 @@
 
 #include "claim.hpp"
 #include "hpclaunch/allocation/node_list.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "waiting.hpp"
 
 namespace hpclaunch::bootstrap {
@@ -58,7 +59,7 @@ Meeting meet_at(const Terms& terms, const std::string& host, const std::vector<s
   Claim here{.ports = ports, .where = where_to_listen(host)};
   if (terms.options.is_host == true) return claim(here, terms);
   const bool hosts = may_host(terms);
-  if (hosts && !net::resolve_at_once(host) && allocation::same_node(host, net::host_name())) {
+  if (hosts && !net::resolve_at_once(host) && allocation::same_node(host, host_name())) {
     here.rival_address = "127.0.0.1";
     return claim(here, terms);
   }

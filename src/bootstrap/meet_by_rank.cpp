@@ -7,6 +7,7 @@
 #include "claim.hpp"
 #include "exchange.hpp"
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/text.hpp"
 #include "waiting.hpp"
@@ -45,7 +46,7 @@ Ways choose_ways(const Terms& terms) {
     throw UsageError(
         fmt::format("--bootstrap nodelist cannot work on {}, which has no list of the nodes; give "
                     "--hostfile, or leave the flag out",
-                    net::host_name()));
+                    host_name()));
   }
   const bool name_will_do =
       ways.name && (allocation.one_host || (allocation.head_name_certain && terms.chosen.empty()));
@@ -64,13 +65,13 @@ void require_posted(const PostedCard& posted, const Terms& terms, const std::str
   throw UsageError(
       fmt::format("{} cannot tell the other agents where it is: {}it cannot write to a shared folder ({}); "
                   "give --bootstrap-dir or --rdzv-endpoint",
-                  net::host_name(), other_ways, problem));
+                  host_name(), other_ways, problem));
 }
 
 Card make_card(Meeting& meeting, const Terms& terms, const Ways& ways) {
   const Hosting& hosting = std::get<Hosting>(meeting.role);
   const net::Endpoint bound = net::local_endpoint(hosting.listener.get());
-  Card card{.port = bound.port, .host = net::host_name(), .addresses = {bound.host}};
+  Card card{.port = bound.port, .host = host_name(), .addresses = {bound.host}};
   if (!hosting.loopback_only)
     card.addresses = addresses_to_offer(terms.chosen.empty() ? net::interface_addresses() : terms.chosen);
   if (ways.card_has_secret) {

@@ -7,6 +7,7 @@
 
 #include "hpclaunch/allocation/node_list.hpp"
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/text.hpp"
 #include "terms.hpp"
@@ -27,7 +28,7 @@ std::vector<net::InterfaceAddress> choose_addresses(const std::optional<std::str
   present.reserve(all.size());
   for (const auto& each : all) present.push_back(fmt::format("{} ({})", each.interface, each.address));
   throw UsageError(fmt::format("--interface {} matches nothing on {}, which has {}", quote(*selector),
-                               net::host_name(), join(present, ", ")));
+                               host_name(), join(present, ", ")));
 }
 
 bool names_loopback(const std::string& host) {
@@ -57,7 +58,7 @@ Meeting meet_at_endpoint(Terms& terms, const net::Endpoint& endpoint) {
     require_secret(terms.credentials, terms);
   } catch (const UsageError& error) {
     const bool this_host = names_loopback(endpoint.host) ||
-                           allocation::same_node(endpoint.host, net::host_name()) ||
+                           allocation::same_node(endpoint.host, host_name()) ||
                            !net::interface_with(endpoint.host).empty();
     if (!terms.allocation.enough_alone || !this_host) throw;
     log::print(Level::info, "no other agent can join: {}", error.what());
@@ -97,7 +98,7 @@ Meeting choose_and_meet(Terms& terms) {
 
   // Node 0 of a host file by --node-rank, not by name, may be a second node 0.
   if (allocation.launcher.empty() && allocation.heads == Heads::maybe && allocation.head_name &&
-      options.method != Method::file && !allocation::same_node(*allocation.head_name, net::host_name())) {
+      options.method != Method::file && !allocation::same_node(*allocation.head_name, host_name())) {
     require_secret(terms.credentials, terms);
     return meet_at(terms, with_suffix(*allocation.head_name, options.host_suffix),
                    derive_ports(terms.credentials.identity, options.port_range));
@@ -107,11 +108,11 @@ Meeting choose_and_meet(Terms& terms) {
 
 void log_outcome(const Meeting& meeting) {
   if (const auto* const hosting = std::get_if<Hosting>(&meeting.role)) {
-    log::print(Level::info, "{} is the head, on port {}", net::host_name(),
+    log::print(Level::info, "{} is the head, on port {}", host_name(),
                net::local_endpoint(hosting->listener.get()).port);
   } else {
     const net::Endpoint head = net::peer_endpoint(std::get<Connected>(meeting.role).socket.get());
-    log::print(Level::debug, "{} reached the head at {}", net::host_name(), net::to_string(head));
+    log::print(Level::debug, "{} reached the head at {}", host_name(), net::to_string(head));
   }
 }
 

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/text.hpp"
 #include "hpclaunch/net/background.hpp"
@@ -27,12 +28,12 @@ Secret read_patiently(const std::string& what, std::function<Secret()> read) {
   const TimePoint start = Clock::now();
   const net::Background<Secret> reading(std::move(read));
   if (!reading.wait_until(start + 10s)) {
-    log::print(Level::notice, "{} is waiting for the file system that has {}", net::host_name(), what);
+    log::print(Level::notice, "{} is waiting for the file system that has {}", host_name(), what);
   }
   if (auto secret = reading.result_by(start + file_system_patience)) return std::move(*secret);
   throw ClusterError(
       fmt::format("on {}, the file system that has {} did not answer in {}; put a key in HPCLAUNCH_SECRET",
-                  net::host_name(), what, describe(file_system_patience)));
+                  host_name(), what, describe(file_system_patience)));
 }
 
 Secret read_secret_file(const std::string& path) {
@@ -50,7 +51,7 @@ Secret read_secret_file(const std::string& path) {
   }
   throw UsageError(
       fmt::format("on {}, {} {}; make one that every node sees, with (umask 077; openssl rand -hex 32 >FILE)",
-                  net::host_name(), origin, problem));
+                  host_name(), origin, problem));
 }
 
 // False, with errno set, on failure; nothing is left behind then.
@@ -98,12 +99,12 @@ Secret find_or_create(const std::vector<std::string>& folders) {
       throw UsageError(
           fmt::format("on {}, the key file {} cannot be used: {}; remove it, and a new one will be made, or "
                       "use --secret-file",
-                      net::host_name(), quote(path), file.content ? "it is empty" : file.problem));
+                      host_name(), quote(path), file.content ? "it is empty" : file.problem));
     }
     problems.push_back(fmt::format("{}: {}", quote(path), failure.value_or(file.problem)));
   }
   if (folders.empty()) problems.emplace_back("HOME is not set");
-  throw UsageError(fmt::format("{} has no key for this job and cannot make one ({}); {}", net::host_name(),
+  throw UsageError(fmt::format("{} has no key for this job and cannot make one ({}); {}", host_name(),
                                join(problems, "; "), how_to_share_a_key));
 }
 

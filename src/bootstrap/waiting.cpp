@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/text.hpp"
 
@@ -34,13 +35,13 @@ void Waiting::report(const std::vector<std::string>& account) {
             "Check that the head has started; --interface or --host-suffix chooses another network, and "
             "--port-range suits a firewall");
   }
-  log::print(Level::notice, "{} has waited {} for the head: {}", net::host_name(), describe(now - start_),
+  log::print(Level::notice, "{} has waited {} for the head: {}", host_name(), describe(now - start_),
              join(account, "; "));
   next_report_ = spokesman_ ? now + 2 * (now - start_) : TimePoint::max();
 }
 
 void Waiting::give_up(const std::vector<std::string>& account, std::string_view fix) const {
-  throw ClusterError(fmt::format("{} could not reach the head in {}. It tried:\n  {}\n{}", net::host_name(),
+  throw ClusterError(fmt::format("{} could not reach the head in {}. It tried:\n  {}\n{}", host_name(),
                                  describe(Clock::now() - start_), join(account, "\n  "), fix));
 }
 

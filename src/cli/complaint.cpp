@@ -5,6 +5,7 @@
 #include <bit>
 #include <thread>
 
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/bootstrap/last_refusal.hpp"
 #include "launch.hpp"
 
@@ -20,10 +21,11 @@ void complain_once(const std::string& complaint, const Environment& environment,
   if (*launch.task_rank == 0) {
     say(complaint);
   } else {
+    // A launcher kills every task when one fails, perhaps before the first has spoken: hence the 2 s.
     // Turns go in waves that double, so that few speak even where the first task has nothing to say.
     std::this_thread::sleep_for(2s + 250ms * std::bit_width(static_cast<unsigned>(*launch.task_rank)));
     if (bootstrap::is_refusal_noted(environment, note)) return;
-    say(fmt::format("{} (task {}): {}", net::host_name(), *launch.task_rank, complaint));
+    say(fmt::format("{} (task {}): {}", host_name(), *launch.task_rank, complaint));
   }
   bootstrap::note_refusal(environment, note);
 }

@@ -4,8 +4,8 @@
 #include <array>
 
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/bootstrap/meeting.hpp"
-#include "hpclaunch/net/socket.hpp"
 #include "hpclaunch/runtime/inputs.hpp"
 
 namespace hpclaunch::cli {
@@ -37,7 +37,7 @@ bool bears_on_launch(std::string_view name) {
 }  // namespace
 
 DryRun rehearse(runtime::Settings settings, const Environment& environment) {
-  const auto allocation = allocation::discover(environment, settings.allocation, net::host_name());
+  const auto allocation = allocation::discover(environment, settings.allocation, host_name());
   DryRun run{runtime::gather_inputs(settings, environment, allocation)};
   runtime::refuse_impossible_size(settings, allocation);
   if (allocation.heads != allocation::Heads::no) {

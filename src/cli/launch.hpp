@@ -3,13 +3,13 @@
 
 #include "hpclaunch/allocation/allocation.hpp"
 #include "hpclaunch/base/error.hpp"
-#include "hpclaunch/net/socket.hpp"
+#include "hpclaunch/base/host.hpp"
 
 namespace hpclaunch::cli {
 
 inline allocation::Allocation find_launch(const Environment& environment) {
   try {
-    return allocation::discover(environment, {}, net::host_name());
+    return allocation::discover(environment, {}, host_name());
   } catch (const UsageError&) {
     // The agent discovers again, with the flags, and reports what is still wrong.
     return {};

@@ -10,6 +10,7 @@
 
 #include "hpclaunch/allocation/node_list.hpp"
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/text.hpp"
 #include "hpclaunch/bootstrap/job_cards.hpp"
@@ -56,7 +57,7 @@ std::string listing(const std::vector<StoredCard>& cards) {
   return text;
 }
 
-bool is_out_of_reach(const JobCard& card) { return card.loopback_only && card.host != net::host_name(); }
+bool is_out_of_reach(const JobCard& card) { return card.loopback_only && card.host != host_name(); }
 
 // A job whose processes were all killed at once has left its file behind.
 std::vector<StoredCard> without_dead_jobs(const std::vector<StoredCard>& cards) {

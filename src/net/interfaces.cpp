@@ -1,11 +1,9 @@
-// This host's name and network interfaces, and the choice among them.
+// This host's network interfaces, and the choice among them.
 #include <fmt/core.h>
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <memory>
 
@@ -99,12 +97,6 @@ std::string interface_with(const std::string& address) {
     if (each.address == address) return each.interface;
   }
   return {};
-}
-
-std::string host_name() {
-  std::array<char, 256> name{};
-  if (::gethostname(name.data(), name.size() - 1) != 0) throw_errno("read this host's name");
-  return name.data();
 }
 
 }  // namespace hpclaunch::net

@@ -11,6 +11,7 @@
 #include <set>
 
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/text.hpp"
 #include "socket_address.hpp"
 

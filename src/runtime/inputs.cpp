@@ -7,8 +7,8 @@
 
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/base/fd.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/text.hpp"
-#include "hpclaunch/net/socket.hpp"
 #include "hpclaunch/topology/discover.hpp"
 #include "site.hpp"
 
@@ -99,7 +99,7 @@ std::string read_script(const std::vector<std::string>& words) {
 
 plan::Inputs gather_inputs(Settings& settings, const Environment& environment,
                            const allocation::Allocation& allocation) {
-  plan::Inputs inputs{.environment = environment, .allocation = allocation, .host = net::host_name()};
+  plan::Inputs inputs{.environment = environment, .allocation = allocation, .host = host_name()};
   inputs.profile = apply_site_profile(settings, environment, inputs.host);
   inputs.options = settings.plan;
   inputs.machine = read_machine(inputs, settings.notices);

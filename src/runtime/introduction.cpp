@@ -1,6 +1,7 @@
 #include "introduction.hpp"
 
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/control/quorum.hpp"
 #include "hpclaunch/runtime/inputs.hpp"
 
@@ -8,7 +9,7 @@ namespace hpclaunch::runtime {
 
 protocol::Join introduce(const Settings& settings, const allocation::Allocation& allocation) {
   protocol::Join join{.run_id = settings.run_id,
-                      .host = net::host_name(),
+                      .host = host_name(),
                       .position = {.launched = !allocation.launcher.empty(),
                                    .task_rank = allocation.task_rank,
                                    .task_count = allocation.task_count,

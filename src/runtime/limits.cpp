@@ -4,8 +4,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
-
-#include "hpclaunch/net/socket.hpp"
+#include "hpclaunch/base/host.hpp"
 
 namespace hpclaunch::runtime {
 
@@ -29,7 +28,7 @@ std::optional<std::string> descriptor_shortage(long connections, long workers) {
   if (needed <= descriptor_limit()) return std::nullopt;
   return fmt::format(
       "this job needs {} open files on {}, where the hard limit (ulimit -Hn) is {}. Have it raised", needed,
-      net::host_name(), descriptor_limit());
+      host_name(), descriptor_limit());
 }
 
 }  // namespace hpclaunch::runtime

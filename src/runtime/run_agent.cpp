@@ -11,6 +11,7 @@
 
 #include "hooks.hpp"
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/runtime/inputs.hpp"
 #include "hpclaunch/runtime/run.hpp"
@@ -60,7 +61,7 @@ std::string make_scratch(const Environment& environment) {
     if (::mkdtemp(path.data()) != nullptr && ::realpath(path.c_str(), absolute.data()) != nullptr)
       return absolute.data();
   }
-  throw_errno("make a folder in TMPDIR, /tmp or /dev/shm on " + net::host_name());
+  throw_errno("make a folder in TMPDIR, /tmp or /dev/shm on " + host_name());
 }
 
 // Scripts put TORCHELASTIC_RUN_ID into paths.
@@ -106,7 +107,7 @@ int run_agent(const Settings& given, const allocation::Allocation& allocation, c
 
   const auto launcher_daemon = allocation.launcher.empty() ? std::nullopt : find_launcher_daemon();
   settings.notices.insert(settings.notices.end(), allocation.notices.begin(), allocation.notices.end());
-  plan::Inputs inputs{.host = net::host_name()};
+  plan::Inputs inputs{.host = host_name()};
   Offer offer;
   std::optional<std::string> problem;
   std::string scratch;

@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/signals.hpp"
 #include "hpclaunch/runtime/run.hpp"
@@ -17,7 +18,7 @@ int run_daemon(const DaemonSettings& settings, const Environment& environment) {
   raise_descriptor_limit();
   const auto secret = bootstrap::find_secret(settings.key, environment);
   Fd listener = net::listen({.port = settings.port, .loopback_only = settings.loopback_only});
-  const net::Endpoint endpoint{settings.loopback_only ? "127.0.0.1" : net::host_name(),
+  const net::Endpoint endpoint{settings.loopback_only ? "127.0.0.1" : host_name(),
                                net::local_endpoint(listener.get()).port};
 
   Loop loop;

@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/text.hpp"
 #include "hpclaunch/net/socket.hpp"
@@ -67,8 +68,8 @@ void Server::accept() {
       return;
     } else if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
       if (const int error = errno; !std::exchange(warned_of_limit_, true)) {
-        log::print(Level::warning, "{} cannot take more agents for now: {} (ulimit -n is {})",
-                   net::host_name(), errno_text(error), descriptor_limit());
+        log::print(Level::warning, "{} cannot take more agents for now: {} (ulimit -n is {})", host_name(),
+                   errno_text(error), descriptor_limit());
       }
       if (!deadlines_.empty()) return drop(deadlines_.begin()->first);
       accepting_.reset();

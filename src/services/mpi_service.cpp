@@ -11,9 +11,9 @@
 #include <span>
 
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/install.hpp"
 #include "hpclaunch/base/overloaded.hpp"
-#include "hpclaunch/net/socket.hpp"
 #include "hpclaunch/services/packing.hpp"
 #include "hpclaunch/services/pmix_link.hpp"
 
@@ -43,7 +43,7 @@ MpiHandover pmix_handover(const std::string& variables, const std::string& direc
 MpiService::MpiService(PmixHelper* helper, int first_rank, int workers, MpiHooks hooks)
     : hooks_(std::move(hooks)),
       card_{.interface = helper == nullptr ? "pmi1" : "pmix",
-            .host = net::host_name(),
+            .host = host_name(),
             .boot_id = read_file("/proc/sys/kernel/random/boot_id", 36).value_or(""),
             .first_rank = first_rank,
             .workers = workers,

@@ -10,12 +10,12 @@
 
 #include <array>
 #include <cerrno>
-#include <climits>
 #include <cstring>
 #include <filesystem>
 
 #include "brood.hpp"
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/running_clock.hpp"
 #include "hpclaunch/base/text.hpp"
@@ -263,9 +263,7 @@ class KeeperLoop {
 int clean_up() {
   const auto survivors = kill_descendants();
   if (survivors.empty()) return 0;
-  std::array<char, HOST_NAME_MAX + 1> host{};
-  ::gethostname(host.data(), HOST_NAME_MAX);
-  log::print(Level::error, "left on {}, since SIGKILL does not end them: {}", host.data(),
+  log::print(Level::error, "left on {}, since SIGKILL does not end them: {}", host_name(),
              describe_processes(survivors));
   return keeper_gave_up;
 }

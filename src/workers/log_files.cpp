@@ -1,7 +1,6 @@
 #include "log_files.hpp"
 
 #include <fcntl.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -9,6 +8,7 @@
 #include <filesystem>
 
 #include "hpclaunch/base/error.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/base/text.hpp"
 #include "hpclaunch/workers/line_merger.hpp"
@@ -17,12 +17,6 @@ namespace hpclaunch::workers {
 namespace {
 
 constexpr std::array<const char*, 2> stream_names{"stdout", "stderr"};
-
-std::string this_host() {
-  utsname names{};
-  ::uname(&names);
-  return names.nodename;
-}
 
 bool chooses(const StreamChoice& choice, int local_rank, std::size_t stream) {
   const auto listed = choice.by_local_rank.find(local_rank);
@@ -67,7 +61,7 @@ std::string make_unique_folder(const std::string& parent, const std::string& ste
   const std::string why = errno_text(error ? error.value() : errno);
   attempt.warn({Level::warning, "log-folder",
                 fmt::format("cannot make a log folder in {} on {}: {}; workers' output goes to the console",
-                            quote(parent), this_host(), why)});
+                            quote(parent), host_name(), why)});
   return "";
 }
 
@@ -100,7 +94,7 @@ void LogFile::warn_once(std::string_view action, std::string_view result) {
   if (!warn_) return;
   std::exchange(
       warn_, {})({Level::warning, fmt::format("log-{}", action),
-                  fmt::format("cannot {} {} on {}: {}; {}", action, quote(path_), this_host(), why, result)});
+                  fmt::format("cannot {} {} on {}: {}; {}", action, quote(path_), host_name(), why, result)});
 }
 
 void LineFilter::feed(std::string_view bytes) {
@@ -144,7 +138,7 @@ std::string LogLayout::make_run_folder(const OutputAttempt& attempt) {
   std::string folder = make_unique_folder(root, name, attempt);
   // Nobody would find a folder that they did not name.
   const Level level = options_.log_dir || attempt.workers[0].rank != 0 ? Level::info : Level::notice;
-  if (!folder.empty()) log::print(level, "logs on {} are in {}", this_host(), folder);
+  if (!folder.empty()) log::print(level, "logs on {} are in {}", host_name(), folder);
   return folder;
 }
 
@@ -155,7 +149,7 @@ std::vector<WorkerRoutes> LogLayout::route(const OutputAttempt& attempt) {
       !shown.empty() && *shown.begin() >= attempt.workers_on_node) {
     attempt.warn({Level::warning, "ranks-filter",
                   fmt::format("--local-ranks-filter hides all output of {}, whose last local rank is {}",
-                              this_host(), attempt.workers_on_node - 1)});
+                              host_name(), attempt.workers_on_node - 1)});
   }
   const std::string attempt_folder = fmt::format("{}/attempt_{}", *run_folder_, attempt.number);
 
@@ -194,7 +188,7 @@ Route LogLayout::route_stream(const OutputAttempt& attempt, const WorkerName& wo
         fill_template(options_.prefix_template, {{"role_name", attempt.role},
                                                  {"local_rank", std::to_string(worker.local_rank)},
                                                  {"rank", std::to_string(worker.rank)},
-                                                 {"hostname", this_host()}});
+                                                 {"hostname", host_name()}});
   }
   if (options_.debug_comm && stream == 1) {
     route.file.emplace(debug_file(options_, attempt, worker.rank), attempt.warn);

@@ -51,7 +51,6 @@ std::vector<InterfaceAddress> select_addresses(const std::vector<InterfaceAddres
 std::string interface_with(const std::string& address);
 bool is_loopback(const std::string& address);
 bool is_link_local(const std::string& address);
-std::string host_name();
 
 Endpoint local_endpoint(int socket);
 // Empty if the peer has already gone.

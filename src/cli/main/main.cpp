@@ -8,12 +8,12 @@
 
 #include "hpclaunch/base/error.hpp"
 #include "hpclaunch/base/fd.hpp"
+#include "hpclaunch/base/host.hpp"
 #include "hpclaunch/base/log.hpp"
 #include "hpclaunch/cli/complaint.hpp"
 #include "hpclaunch/cli/dry_run.hpp"
 #include "hpclaunch/cli/manual.hpp"
 #include "hpclaunch/cli/parser.hpp"
-#include "hpclaunch/net/socket.hpp"
 #include "hpclaunch/runtime/inputs.hpp"
 #include "hpclaunch/runtime/run.hpp"
 
@@ -62,7 +62,7 @@ int run(std::span<const std::string> arguments) {
   const runtime::Settings& settings = draft.settings;
   if (settings.plan.dry_run.enabled) return show_dry_run(settings, environment);
   const auto allocation = complaining_once(arguments, environment, [&] {
-    auto found = allocation::discover(environment, settings.allocation, net::host_name());
+    auto found = allocation::discover(environment, settings.allocation, host_name());
     // The doctor examines spares like any other node, so its own head would not notice.
     if (program.name == "doctor") runtime::refuse_impossible_size(settings, found);
     return found;
